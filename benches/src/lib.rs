@@ -1,0 +1,1 @@
+//! Benchmarks of granule beside other allocators.
