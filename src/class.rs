@@ -1,0 +1,236 @@
+//! Size classes, and the route that a layout takes.
+
+use crate::geometry::*;
+use core::alloc::Layout;
+
+/// The number of classes: 8 to 64 bytes in steps of 8, then four per doubling.
+pub const CLASSES: usize = if cfg!(loom) { 2 } else { index_of(MEDIUM_MAX - 1) + 1 };
+/// The number of small classes, which come first.
+pub const SMALL_CLASSES: usize = if cfg!(loom) { 0 } else { index_of(SMALL_MAX - 1) + 1 };
+
+/// A size class: how its slabs are cut.
+#[derive(Clone, Copy)]
+pub struct Class(&'static Shape);
+
+#[derive(Clone, Copy)]
+#[repr(align(16))]
+struct Shape {
+    size: u32,
+    /// 2^32 / `size`, rounded up: exact for every multiple of `size` in a slab.
+    reciprocal: u32,
+    /// Slot-sized places at the start of the slab that its markers cover.
+    skipped: u16,
+    slots: u16,
+    index: u8,
+    slabs: u8,
+    recent: u8,
+}
+
+// These are constants rather than statics so that other crates fold a known layout without LTO.
+const SHAPES: &[Shape; CLASSES] = &{
+    let mut shapes = [shape(0); CLASSES];
+    let mut index = 0;
+    while index < CLASSES {
+        shapes[index] = shape(index);
+        index += 1;
+    }
+    shapes
+};
+
+/// The small shapes again, by size in steps of 8, which saves the fast paths a dependent load.
+const BY_SIZE: &[Shape; SMALL_MAX / 8] = &{
+    let mut shapes = [shape(0); SMALL_MAX / 8];
+    let mut step = 0;
+    while step < shapes.len() && SMALL_CLASSES > 0 {
+        shapes[step] = SHAPES[index_of(step * 8)];
+        step += 1;
+    }
+    shapes
+};
+
+/// The class that holds `last + 1` bytes.
+#[inline]
+const fn index_of(last: usize) -> usize {
+    if last < 64 {
+        return last / 8;
+    }
+    let doubling = last.ilog2() as usize;
+    4 * (doubling - 5) + (last >> (doubling - 2))
+}
+
+const fn shape(index: usize) -> Shape {
+    let size = match index {
+        _ if cfg!(loom) => SLAB / (GROUP << index),
+        0..8 => 8 * (index + 1),
+        _ => (5 + index % 4) << (index / 4 + 2),
+    };
+    let slabs = if size >= WIDE_FROM { WIDE_SLABS } else { 1 };
+    let places = slabs * SLAB / size;
+    let mut skipped = 0;
+    while index < SMALL_CLASSES && skipped * size < (places - skipped).next_multiple_of(GROUP) {
+        skipped += 1;
+    }
+    let recent = RECENT_BYTES / size;
+    Shape {
+        size: size as u32,
+        reciprocal: (1u64 << 32).div_ceil(size as u64) as u32,
+        skipped: skipped as u16,
+        slots: (places - skipped) as u16,
+        index: index as u8,
+        slabs: slabs as u8,
+        recent: if recent < RECENT_SLOTS { recent } else { RECENT_SLOTS } as u8,
+    }
+}
+
+/// The layout's size, padded to its alignment, less one. A size of zero wraps round.
+///
+/// The class of a padded size is a multiple of the alignment, and slots start at multiples of
+/// their size from an aligned base, so every slot of the class is aligned.
+#[inline(always)]
+const fn last_byte(layout: Layout) -> usize {
+    layout.size().wrapping_sub(1) | (layout.align() - 1)
+}
+
+impl Class {
+    /// The class of a small layout.
+    #[inline(always)]
+    pub const fn small(layout: Layout) -> Option<Class> {
+        let last = last_byte(layout);
+        if last < SMALL_MAX { Some(Class(&BY_SIZE[last / 8])) } else { None }
+    }
+
+    /// The class of a small or medium layout.
+    #[inline(always)]
+    pub const fn of(layout: Layout) -> Option<Class> {
+        let last = last_byte(layout);
+        if last < MEDIUM_MAX { Some(Class::at(index_of(last))) } else { None }
+    }
+
+    /// The class with this index.
+    #[inline(always)]
+    pub const fn at(index: usize) -> Class {
+        Class(&SHAPES[index])
+    }
+
+    /// Every class, smallest first.
+    pub fn all() -> impl Iterator<Item = Class> {
+        (0..CLASSES).map(Class::at)
+    }
+
+    /// The class's place among all classes.
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        let index = self.0.index as usize;
+        // SAFETY: every shape is made by `shape`, from an index below `CLASSES`.
+        unsafe { core::hint::assert_unchecked(index < CLASSES) };
+        index
+    }
+
+    /// Whether the markers are at the start of the slab rather than in its descriptor.
+    #[inline(always)]
+    pub fn is_small(self) -> bool {
+        (0..SMALL_CLASSES).contains(&self.index())
+    }
+
+    /// Bytes in a slot.
+    #[inline(always)]
+    pub fn size(self) -> usize {
+        self.0.size as usize
+    }
+
+    /// Slots in a slab.
+    #[inline(always)]
+    pub fn slots(self) -> usize {
+        self.0.slots as usize
+    }
+
+    /// Groups of markers in a slab. The last may be short.
+    #[inline(always)]
+    pub fn groups(self) -> usize {
+        self.slots().div_ceil(GROUP)
+    }
+
+    /// Slots in one group.
+    #[inline(always)]
+    pub fn slots_in(self, group: usize) -> usize {
+        (self.slots() - group * GROUP).min(GROUP)
+    }
+
+    /// One, or [`WIDE_SLABS`] for a wide class.
+    #[inline(always)]
+    pub fn slabs(self) -> usize {
+        self.0.slabs as usize
+    }
+
+    /// How many just-freed buffers of this class a heap may keep.
+    #[inline(always)]
+    pub fn recent(self) -> usize {
+        self.0.recent as usize
+    }
+
+    /// Where a slot starts in its slab.
+    #[inline(always)]
+    pub fn offset_of(self, slot: usize) -> usize {
+        (self.0.skipped as usize + slot) * self.size()
+    }
+
+    /// The slot that starts at `offset`.
+    #[inline(always)]
+    pub fn slot_at(self, offset: usize) -> usize {
+        let place = (offset as u64 * self.0.reciprocal as u64) >> 32;
+        (place as usize).wrapping_sub(self.0.skipped as usize)
+    }
+}
+
+/// Where a layout's memory comes from. Allocation and deallocation agree on it.
+#[derive(Clone, Copy)]
+pub enum Route {
+    /// A slot of this class.
+    Slot(Class),
+    /// A block of this many slabs. A size of zero, which no caller should ask for, gets one.
+    Large(usize),
+    /// A mapping of its own.
+    Huge,
+}
+
+impl Route {
+    /// The route that `layout` takes.
+    #[inline(always)]
+    pub fn of(layout: Layout) -> Route {
+        match Class::of(layout) {
+            Some(class) => Route::Slot(class),
+            None if layout.size().max(layout.align()) > LARGE_MAX => Route::Huge,
+            None => Route::Large(layout.size().div_ceil(SLAB).max(1)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_layout_gets_an_aligned_slot_with_little_waste() {
+        for size in 1..=MEDIUM_MAX {
+            for align in (0..=16).map(|shift| 1 << shift) {
+                let layout = Layout::from_size_align(size, align).unwrap();
+                let class = Class::of(layout).unwrap();
+                let padded = layout.pad_to_align().size();
+                assert!(class.size() >= size && class.size().is_multiple_of(align));
+                assert!(class.size() - padded < (class.size() / 5).max(8));
+                let small = Class::small(layout).map(Class::index);
+                assert_eq!(small, class.is_small().then_some(class.index()));
+            }
+        }
+    }
+
+    #[test]
+    fn slots_and_markers_fit_and_the_reciprocal_is_exact() {
+        for class in Class::all() {
+            let room = if class.is_small() { class.offset_of(0) } else { DESCRIPTOR_MARKERS };
+            assert!(class.groups() * GROUP <= room);
+            assert!(class.offset_of(class.slots()) <= class.slabs() * SLAB);
+            assert!((0..class.slots()).all(|slot| class.slot_at(class.offset_of(slot)) == slot));
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! A heap: one thread's runs and bins, and the way it finds its next slab.
+
+use crate::bin::Bin;
+use crate::class::{CLASSES, Class, SMALL_CLASSES};
+use crate::geometry::{BIG_CLASS_SLABS, GROUP, SLAB, TICK_OBJECTS};
+use crate::ledger::Limit;
+use crate::pool::Pool;
+use crate::recent::Recent;
+use crate::registry::Record;
+use crate::run::{Run, RunCell};
+use crate::slab::{HeldSlab, Home};
+use crate::supply::{Block, Want};
+use crate::sync::{self, Cell, UnsafeCell};
+use crate::{os, poison, scavenge};
+use core::num::NonZeroUsize;
+
+/// A heap's record.
+pub type HeapRecord = Record<Private>;
+
+/// The part of a record that belongs to its lessee. What every thread uses comes first, so that a
+/// light one touches a single page.
+#[repr(C)]
+#[cfg_attr(loom, derive(Default))]
+pub struct Private {
+    runs: [RunCell; CLASSES],
+    /// Objects to go before the next look at the clock.
+    fuel: Cell<isize>,
+    /// A bit for each medium class whose run has never been written to.
+    untouched: Cell<u64>,
+    slow: UnsafeCell<Slow>,
+    recent: [Recent; CLASSES - SMALL_CLASSES],
+}
+
+/// What only the slow paths use.
+#[cfg_attr(loom, derive(Default))]
+struct Slow {
+    bins: [Bin; CLASSES],
+    /// The heap that a slab was last adopted from.
+    donor: Option<&'static HeapRecord>,
+    /// Rounds of upkeep that this heap has noticed.
+    rounds: usize,
+}
+
+// SAFETY: the private part is integers and optional pointers.
+#[cfg(not(loom))]
+unsafe impl sync::Zeroed for Private {}
+
+/// A slot, and whether it is known to be zero.
+pub type Slot = (NonZeroUsize, bool);
+
+/// What a medium allocation counts as, in small objects, towards the next look at the clock.
+const MEDIUM_COST: isize = 4;
+
+impl Private {
+    /// The class's run.
+    #[inline(always)]
+    pub fn run(&self, class: Class) -> &RunCell {
+        &self.runs[class.index()]
+    }
+
+    /// The just-freed buffers of a medium class.
+    #[inline(always)]
+    pub fn recent(&self, class: Class) -> Option<&Recent> {
+        self.recent.get(class.index().wrapping_sub(SMALL_CLASSES))
+    }
+
+    /// Hands out a reserved medium slot, unless it is time to look at the clock. It writes nothing
+    /// if there is none.
+    #[inline(always)]
+    pub fn pop_medium(&self, class: Class) -> Option<Slot> {
+        let (recent, fuel) = (self.recent(class)?, self.fuel.get());
+        (fuel > 0).then_some(())?;
+        let slot = recent.pop().map(|slot| (slot, false)).or_else(|| {
+            let slot = self.run(class).pop(class)?;
+            recent.open(class);
+            Some((slot, self.untouched.get() >> class.index() & 1 != 0))
+        })?;
+        self.fuel.set(fuel - MEDIUM_COST);
+        Some(slot)
+    }
+
+    /// Slots of the class that are reserved here. Any thread may ask.
+    pub fn reserved(&self, class: Class) -> usize {
+        self.run(class).count() + self.recent(class).map_or(0, Recent::count)
+    }
+}
+
+/// The use of a leased record. Nothing that it calls allocates, so its methods are never re-entered.
+pub struct Heap {
+    pool: &'static Pool,
+    record: &'static HeapRecord,
+}
+
+impl Heap {
+    /// # Safety
+    /// The caller has the lease on this record of `pool`, and uses no other `Heap` for it meanwhile.
+    #[inline(always)]
+    pub unsafe fn new(pool: &'static Pool, record: &'static HeapRecord) -> Heap {
+        Heap { pool, record }
+    }
+
+    /// The heap's record.
+    pub fn record(&self) -> &'static HeapRecord {
+        self.record
+    }
+
+    #[inline(always)]
+    fn private(&self) -> &'static Private {
+        // SAFETY: we have the lease, and the result stays within one method.
+        unsafe { self.record.private() }
+    }
+
+    #[inline(always)]
+    fn slow(&mut self) -> &mut Slow {
+        // SAFETY: only a `Heap` reaches this part, and this is the record's only one.
+        unsafe { &mut *sync::contents(&self.private().slow) }
+    }
+
+    #[inline(always)]
+    fn bin(&mut self, class: Class) -> &mut Bin {
+        &mut self.slow().bins[class.index()]
+    }
+
+    /// Hands out a slot of a small class.
+    #[inline(always)]
+    pub fn alloc_small(&mut self, class: Class, limit: Limit) -> Option<NonZeroUsize> {
+        let mut run = self.take_run(class, limit)?;
+        let slot = run.pop(class);
+        self.private().run(class).fill(run);
+        slot
+    }
+
+    /// Hands out a slot of a medium class.
+    pub fn alloc_medium(&mut self, class: Class, limit: Limit) -> Option<Slot> {
+        let private = self.private();
+        self.burn(0);
+        if private.reserved(class) == 0 {
+            private.untouched.set(private.untouched.get() & !(1 << class.index()));
+            private.run(class).fill(self.refill(class, limit)?);
+        }
+        private.pop_medium(class)
+    }
+
+    /// Fills `out` with slots, as far as memory goes. Returns how many.
+    #[inline]
+    pub fn alloc_many(&mut self, class: Class, out: &mut [*mut u8]) -> usize {
+        let private = self.private();
+        let mut made = 0;
+        while made < out.len()
+            && let Some(mut run) = self.take_run(class, Limit::Ignore)
+        {
+            made += run.pop_many(class, &mut out[made..]);
+            private.run(class).fill(run);
+        }
+        private.untouched.set(private.untouched.get() & !(1 << class.index()));
+        made
+    }
+
+    /// Takes the class's run, or a new one if that is empty.
+    #[inline(always)]
+    fn take_run(&mut self, class: Class, limit: Limit) -> Option<Run> {
+        let run = self.private().run(class).replace(Run::default());
+        if !run.is_empty() {
+            return Some(run);
+        }
+        self.burn(GROUP);
+        self.refill(class, limit)
+    }
+
+    #[inline(always)]
+    fn refill(&mut self, class: Class, limit: Limit) -> Option<Run> {
+        loop {
+            // SAFETY: a bin gets slabs from homes of its own class (rule 6), or formatted for it.
+            if let Some(run) = unsafe { self.bin(class).sweep(class) } {
+                return Some(run);
+            }
+            self.change_slab(class, limit)?;
+        }
+    }
+
+    /// Replaces a slab that has been swept to its end.
+    #[inline(never)]
+    fn change_slab(&mut self, class: Class, limit: Limit) -> Option<()> {
+        let (pool, home) = (self.pool, self.record.home(class));
+        let was_empty = self.bin(class).finish(class);
+        home.needed_at.set(pool.supply.ledger.growth.get());
+
+        // If slabs come back before the queued ones are needed, the queue is too long: a small
+        // working set would rotate through all of it.
+        if was_empty && is_big(home, class) && home.has_news() {
+            let _ =
+                (0..2).all(|_| home.pop_gathered().is_some_and(|slab| pool.supply.retire(slab)));
+        }
+
+        let starved = self.bin(class).is_starved(class, home.slabs.get());
+        let queued = if starved { None } else { home.pop() };
+        let slab = queued.or_else(|| self.find_slab(class, limit, starved))?;
+        self.bin(class).start(slab);
+        Some(())
+    }
+
+    /// Finds a slab outside the heap's own queue, and gives it a home here.
+    fn find_slab(&mut self, class: Class, limit: Limit, starved: bool) -> Option<HeldSlab> {
+        let (pool, home) = (self.pool, self.record.home(class));
+        let want = Want { eager: is_big(home, class), ..Want::slab(class, limit) };
+        let mut slab = pool.supply.reuse(want).map(|block| self.format(block, class));
+        if slab.is_none() && !starved {
+            slab = scavenge::adopt(&pool.heaps, &pool.supply, class, &mut self.slow().donor);
+        }
+        let slab = slab
+            .or_else(|| pool.grow(want).map(|block| self.format(block, class)))
+            .or_else(|| {
+                // Memory is short: any free slot will do, whoever its neighbours are.
+                self.bin(class).forgive();
+                let queued = || {
+                    home.pop().or_else(|| pool.heaps.iter().find_map(|heap| heap.home(class).pop()))
+                };
+                queued().or_else(|| {
+                    self.retry(want.slabs * SLAB, limit, |heap| {
+                        queued().or_else(|| pool.take(want).map(|block| heap.format(block, class)))
+                    })
+                })
+            })?;
+        slab.move_to(Some(home));
+        Some(slab)
+    }
+
+    /// Formats a block that was taken with [`Want::slab`], to be this class's next slab.
+    fn format(&self, block: Block, class: Class) -> HeldSlab {
+        let untouched = &self.private().untouched;
+        let zero = block.is_zero() && class.groups() == 1 && !poison::CHECKED;
+        untouched.set(untouched.get() | u64::from(zero) << class.index());
+        // SAFETY: the block is ours, and of the class's size and alignment.
+        unsafe { HeldSlab::format(block.addr, class) }
+    }
+
+    /// Takes adjacent slabs for the caller to own.
+    pub fn alloc_block(&mut self, want: Want) -> Option<Block> {
+        self.burn(TICK_OBJECTS / 8);
+        let take = |heap: &mut Heap| heap.pool.take(want);
+        take(self).or_else(|| self.retry(want.slabs * SLAB, want.limit, take))
+    }
+
+    /// After a request for `bytes` has failed, frees what can be freed and tries again.
+    #[cold]
+    pub fn retry<T>(
+        &mut self,
+        bytes: usize,
+        limit: Limit,
+        mut attempt: impl FnMut(&mut Heap) -> Option<T>,
+    ) -> Option<T> {
+        let (pool, ledger) = (self.pool, &self.pool.supply.ledger);
+        let limited = || !ledger.has_room(bytes.saturating_add(SLAB), limit);
+        self.flush();
+        // A server that sheds load comes here often, so the soft limit does without the lap.
+        if limited() {
+            pool.collect()
+        } else {
+            pool.reclaim()
+        }
+        let result = attempt(self).or_else(|| {
+            pool.purge();
+            attempt(self)
+        });
+        if result.is_none() && limited() {
+            ledger.limit_hits.add(1);
+            return None;
+        }
+        result.or_else(|| {
+            pool.supply.vacate();
+            attempt(self)
+        })
+    }
+
+    /// Counts `objects` towards the next look at the clock, and looks if it is time.
+    #[inline(always)]
+    pub fn burn(&mut self, objects: usize) {
+        let fuel = &self.private().fuel;
+        fuel.set(fuel.get() - objects as isize);
+        if fuel.get() <= 0 {
+            self.tick();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn tick(&mut self) {
+        let upkeep = &self.pool.upkeep;
+        let more = !cfg!(loom) && upkeep.tick(self.pool, os::now_ms());
+        self.private().fuel.set(if more { 1 } else { TICK_OBJECTS as isize });
+        // Once a round, let go of everything, so that classes no longer in use hold nothing.
+        let rounds = upkeep.rounds.get();
+        if core::mem::replace(&mut self.slow().rounds, rounds) != rounds {
+            self.flush();
+        }
+    }
+
+    /// Frees every reserved slot and sends every slab in hand home.
+    pub fn flush(&mut self) {
+        let private = self.private();
+        for class in Class::all() {
+            // SAFETY: each class's run and stack hold slots of that class.
+            unsafe {
+                private.run(class).replace(Run::default()).release(class);
+                if let Some(recent) = private.recent(class) {
+                    recent.shut(class);
+                }
+            }
+            self.bin(class).give_up();
+        }
+    }
+
+    /// Hands the heap's memory on, and its record to the next thread.
+    pub fn end_lease(mut self) {
+        self.flush();
+        // SAFETY: we have the lease, and `self` is consumed.
+        unsafe { self.pool.heaps.end_lease(self.record) };
+    }
+}
+
+fn is_big(home: &Home, class: Class) -> bool {
+    home.slabs.get() * class.slabs() >= BIG_CLASS_SLABS
+}

@@ -1,0 +1,75 @@
+//! Makes free memory inaccessible to AddressSanitizer, or recognisable in checked mode.
+//! In an ordinary build every function here is empty.
+
+use core::ptr::with_exposed_provenance_mut as pointer;
+use std::io::Write;
+
+/// Whether the `checked` feature is on.
+pub const CHECKED: bool = cfg!(feature = "checked");
+
+const PATTERN: u64 = 0xDFDF_DFDF_DFDF_DFDF;
+
+#[cfg(granule_asan)]
+unsafe extern "C" {
+    safe fn __asan_poison_memory_region(addr: usize, len: usize);
+    safe fn __asan_unpoison_memory_region(addr: usize, len: usize);
+    safe fn __lsan_register_root_region(addr: usize, len: usize);
+}
+
+/// Has AddressSanitizer report any access to the range.
+#[inline(always)]
+pub fn forbid(_addr: usize, _len: usize) {
+    #[cfg(granule_asan)]
+    __asan_poison_memory_region(_addr, _len);
+}
+
+/// Undoes [`forbid`].
+#[inline(always)]
+pub fn allow(_addr: usize, _len: usize) {
+    #[cfg(granule_asan)]
+    __asan_unpoison_memory_region(_addr, _len);
+}
+
+/// Tells the leak checker that the range may hold the only pointers to memory from `malloc`.
+pub fn may_hold_pointers(_addr: usize, _len: usize) {
+    #[cfg(granule_asan)]
+    __lsan_register_root_region(_addr, _len);
+}
+
+/// Poisons whole free slots.
+///
+/// # Safety
+/// The caller owns the slots.
+#[inline(always)]
+pub unsafe fn fill(addr: usize, len: usize) {
+    if CHECKED {
+        allow(addr, len);
+        // SAFETY: the contract.
+        unsafe { pointer::<u8>(addr).write_bytes(PATTERN as u8, len) };
+    }
+    forbid(addr, len);
+}
+
+/// In checked mode, aborts unless a free slot is as [`fill`] left it.
+///
+/// # Safety
+/// The caller owns the slot.
+#[inline(always)]
+pub unsafe fn verify(addr: usize, size: usize) {
+    if CHECKED {
+        allow(addr, size);
+        // SAFETY: the contract; slots are whole aligned words, which `fill` initialised.
+        let words = unsafe { core::slice::from_raw_parts(pointer::<u64>(addr), size / 8) };
+        if words.iter().fold(0, |changed, word| changed | (word ^ PATTERN)) != 0 {
+            fault("write after free", addr, size);
+        }
+        forbid(addr, size);
+    }
+}
+
+/// Reports a caller's fault and aborts, without allocating.
+#[cold]
+pub fn fault(what: &str, addr: usize, class: usize) -> ! {
+    let _ = writeln!(std::io::stderr(), "granule: {what} at {addr:#x}, size class {class}");
+    std::process::abort()
+}

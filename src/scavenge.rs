@@ -1,0 +1,95 @@
+//! Finding memory that its heap is not using. No free notices that a slab has become empty, so
+//! somebody has to look: a heap about to grow the process, upkeep, or `trim`.
+
+use crate::class::{CLASSES, Class};
+use crate::geometry::{IDLE_GROWTH, SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS};
+use crate::registry::{Bookmark, Record, Registry};
+use crate::slab::HeldSlab;
+use crate::supply::Supply;
+use crate::sync::Gauge;
+use core::ops::Range;
+
+/// A pass over every heap's queues that retires the empty slabs, made in steps. Threads that step
+/// at the same time can only make it repeat or skip some.
+pub struct Pass<P: 'static> {
+    /// The heap being visited; none before the first step.
+    record: Bookmark<P>,
+    class: Gauge,
+    /// The most slabs still to see in that class, or zero on arrival. It ends a visit that would
+    /// otherwise go on for as long as a busy owner keeps requeueing.
+    left: Gauge,
+}
+
+impl<P> Default for Pass<P> {
+    fn default() -> Self {
+        Pass { record: Bookmark::default(), class: Gauge::default(), left: Gauge::default() }
+    }
+}
+
+impl<P> Pass<P> {
+    /// Whether the pass is under way.
+    pub fn has_begun(&self) -> bool {
+        self.record.get().is_some()
+    }
+
+    /// Inspects up to `budget` slabs. Returns whether the pass ended; the next step begins another.
+    pub fn step(&self, heaps: &Registry<P>, supply: &Supply, mut budget: usize) -> bool {
+        let mut record = self.record.get().or_else(|| heaps.iter().next());
+        let (mut class, mut left) = (self.class.get(), self.left.get());
+        while let Some(heap) = record.filter(|_| budget > 0) {
+            if class >= CLASSES {
+                (record, class, left) = (heap.next(), 0, 0);
+                budget = budget.saturating_sub(SCAVENGE_SLABS / SCAVENGE_HEAPS / 2);
+                continue;
+            }
+            let home = heap.home(Class::at(class));
+            if left == 0 && home.gather() {
+                left = home.slabs.get();
+            }
+            match (left > 0).then(|| home.pop_gathered()).flatten() {
+                Some(slab) => {
+                    supply.retire(slab);
+                    (left, budget) = (left - 1, budget - 1);
+                }
+                None => left = 0,
+            }
+            class += usize::from(left == 0);
+        }
+        self.record.set(record);
+        self.class.set(class);
+        self.left.set(left);
+        record.is_none()
+    }
+}
+
+/// Looks for frees whose report was lost (rule 4) in these slabs, numbered across all segments.
+pub fn lap(supply: &Supply, slabs: Range<usize>) {
+    let descriptor =
+        |slab| Some(&supply.segment(slab / SEGMENT_SLABS)?.descriptors[slab % SEGMENT_SLABS]);
+    for slab in slabs.filter_map(|slab| descriptor(slab)?.unpark()) {
+        if slab.is_full() {
+            slab.close();
+        } else {
+            supply.retire(slab.shut());
+        }
+    }
+}
+
+/// Takes a queued slab of `class` from one of the next few heaps, starting at `donor`.
+///
+/// The slab may have live objects, which would then share cache lines with the adopter's. So the
+/// donor's thread has to be gone, or long idle in this class.
+pub fn adopt<P>(
+    heaps: &Registry<P>,
+    supply: &Supply,
+    class: Class,
+    donor: &mut Option<&'static Record<P>>,
+) -> Option<HeldSlab> {
+    let growth = supply.ledger.growth.get();
+    heaps.round_from(*donor, 2 * SCAVENGE_HEAPS).find_map(|record| {
+        *donor = Some(record);
+        let home = record.home(class);
+        let idle = growth.wrapping_sub(home.needed_at.get()) as isize >= IDLE_GROWTH as isize;
+        (idle || !record.is_leased()).then(|| home.pop())?
+    })
+}
