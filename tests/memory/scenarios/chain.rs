@@ -1,0 +1,125 @@
+//! Objects that are linked through their own first word, so that holding them costs no memory.
+
+use std::alloc::{self, Layout};
+use std::{iter, ptr, slice};
+
+/// Bytes in a mebibyte.
+pub const MIB: usize = 1 << 20;
+
+/// Endless object sizes, 16 to 64 bytes in steps of 8, evenly spread.
+pub fn small_sizes(seed: usize) -> impl Iterator<Item = usize> {
+    let mut rng = fastrand::Rng::with_seed(seed as u64);
+    iter::repeat_with(move || 8 * rng.usize(2..=8))
+}
+
+/// The start of an object. Each further word repeats the size.
+#[repr(C)]
+struct Link {
+    next: *mut Link,
+    size: usize,
+}
+
+fn layout(size: usize) -> Layout {
+    assert!(size >= size_of::<Link>());
+    Layout::from_size_align(size, 8).unwrap()
+}
+
+/// A queue of objects from the global allocator, written when made and checked when freed.
+pub struct Chain {
+    oldest: *mut Link,
+    newest: *mut Link,
+    bytes: usize,
+}
+
+// SAFETY: a chain owns its objects, which are plain data.
+unsafe impl Send for Chain {}
+
+impl Default for Chain {
+    fn default() -> Self {
+        let (oldest, newest) = (ptr::null_mut(), ptr::null_mut());
+        Self {
+            oldest,
+            newest,
+            bytes: 0,
+        }
+    }
+}
+
+impl Chain {
+    /// Makes one object of each size, stopping early at a null.
+    pub fn until_null(sizes: impl Iterator<Item = usize>) -> Self {
+        let mut chain = Self::default();
+        for size in sizes {
+            if !chain.try_push(size) {
+                break;
+            }
+        }
+        chain
+    }
+
+    /// Makes objects of the given sizes until they add up to `bytes`.
+    pub fn filled(bytes: usize, mut sizes: impl Iterator<Item = usize>) -> Self {
+        let mut chain = Self::default();
+        while chain.bytes < bytes {
+            chain.extend([sizes.next().unwrap()]);
+        }
+        chain
+    }
+
+    /// The sum of the sizes requested.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn try_push(&mut self, size: usize) -> bool {
+        // SAFETY: the size is not zero.
+        let link = unsafe { alloc::alloc(layout(size)) }.cast::<Link>();
+        if link.is_null() {
+            return false;
+        }
+        // SAFETY: the new object has `size` bytes, and `newest` is live unless the chain is empty.
+        unsafe {
+            (0..size / size_of::<usize>()).for_each(|n| link.cast::<usize>().add(n).write(size));
+            (*link).next = ptr::null_mut();
+            match self.bytes {
+                0 => self.oldest = link,
+                _ => (*self.newest).next = link,
+            }
+        }
+        self.newest = link;
+        self.bytes += size;
+        true
+    }
+}
+
+impl Extend<usize> for Chain {
+    fn extend<I: IntoIterator<Item = usize>>(&mut self, sizes: I) {
+        for size in sizes {
+            assert!(self.try_push(size), "out of memory");
+        }
+    }
+}
+
+impl FromIterator<usize> for Chain {
+    fn from_iter<I: IntoIterator<Item = usize>>(sizes: I) -> Self {
+        let mut chain = Self::default();
+        chain.extend(sizes);
+        chain
+    }
+}
+
+impl Drop for Chain {
+    fn drop(&mut self) {
+        while !self.oldest.is_null() {
+            // SAFETY: `try_push` made and wrote this object, and it is unlinked before it is freed.
+            unsafe {
+                let link = self.oldest;
+                let Link { next, size } = link.read();
+                let words = slice::from_raw_parts(link.cast::<usize>(), size / size_of::<usize>());
+                assert!(words[1..].iter().all(|&word| word == size), "overwritten");
+                self.oldest = next;
+                alloc::dealloc(link.cast(), layout(size));
+            }
+        }
+    }
+}

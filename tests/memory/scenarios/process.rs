@@ -1,0 +1,159 @@
+//! Measuring and controlling this process, without calling the global allocator.
+
+use std::ffi::c_void;
+use std::fs::File;
+use std::io::Read;
+use std::panic::{self, AssertUnwindSafe};
+use std::{array, hint, mem, ptr, thread};
+
+use super::chain::MIB;
+
+/// The figure after `key` in a file of `/proc` that counts in KiB, in bytes.
+fn proc_bytes(path: &str, key: &str) -> f64 {
+    let mut buffer = [0; 8192];
+    let len = File::open(path).unwrap().read(&mut buffer).unwrap();
+    let (_, rest) = str::from_utf8(&buffer[..len])
+        .unwrap()
+        .split_once(key)
+        .unwrap();
+    1024.0
+        * rest
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+}
+
+/// Counted from the page tables; the counters in `status` lag behind them.
+fn anonymous_bytes() -> f64 {
+    proc_bytes("/proc/self/smaps_rollup", "Anonymous:")
+}
+
+/// Resident memory above a starting point, program text aside.
+pub struct Resident(f64);
+
+impl Resident {
+    /// Takes the present as zero.
+    pub fn start() -> Self {
+        Self(anonymous_bytes())
+    }
+
+    /// The present figure in bytes.
+    pub fn bytes(&self) -> f64 {
+        anonymous_bytes() - self.0
+    }
+
+    /// The present figure in MiB.
+    pub fn mib(&self) -> f64 {
+        self.bytes() / MIB as f64
+    }
+
+    /// The highest figure so far, in MiB.
+    pub fn peak_mib(&self) -> f64 {
+        let status = |key| proc_bytes("/proc/self/status", key);
+        let peak = status("VmHWM:") - status("RssFile:") - self.0;
+        peak.max(self.bytes()) / MIB as f64
+    }
+}
+
+/// How many page faults the process takes during `work`.
+pub fn page_faults(work: impl FnOnce()) -> f64 {
+    let so_far = || {
+        // SAFETY: `rusage` is all integers, and the call only fills it in.
+        unsafe {
+            let mut usage: libc::rusage = mem::zeroed();
+            assert_eq!(libc::getrusage(libc::RUSAGE_SELF, &mut usage), 0);
+            usage.ru_minflt + usage.ru_majflt
+        }
+    };
+    let before = so_far();
+    work();
+    (so_far() - before) as f64
+}
+
+/// Runs `work` with the whole address space limited to `bytes`.
+pub fn with_address_limit<R>(bytes: usize, work: impl FnOnce() -> R) -> R {
+    // SAFETY: `rlimit` is all integers, and the call only fills it in.
+    let usual = unsafe {
+        let mut usual: libc::rlimit = mem::zeroed();
+        assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &mut usual), 0);
+        usual
+    };
+    let set = |rlim_cur| {
+        let limit = libc::rlimit { rlim_cur, ..usual };
+        // SAFETY: the call only reads `limit`.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+    };
+    set(bytes as libc::rlim_t);
+    let result = work();
+    set(usual.rlim_cur);
+    result
+}
+
+/// Runs `work` in a forked child. False if the child panicked, crashed or hung.
+pub fn succeeds_after_fork(work: impl FnOnce()) -> bool {
+    const HUNG_AFTER_SECONDS: u32 = 10;
+    // SAFETY: the child runs only `work`, whose safety after a fork is what is being tested, and
+    // leaves without returning into the parent's code.
+    unsafe {
+        let child = libc::fork();
+        assert!(child >= 0);
+        if child == 0 {
+            libc::alarm(HUNG_AFTER_SECONDS);
+            libc::_exit(panic::catch_unwind(AssertUnwindSafe(work)).is_err().into());
+        }
+        let mut status = 0;
+        assert_eq!(libc::waitpid(child, &mut status, 0), child);
+        status == 0
+    }
+}
+
+/// Runs `body` on each of `N` bare threads and `meanwhile` on this one, then joins them.
+///
+/// Unlike std's threads, these do not call the allocator before `body` does, and their stacks are
+/// resident by then. So what a thread costs from there on is the allocator's doing.
+pub fn bare_threads<const N: usize, F: Fn() + Sync, R>(
+    body: F,
+    meanwhile: impl FnOnce() -> R,
+) -> R {
+    #[inline(never)]
+    fn touch_stack() {
+        hint::black_box(&mut [1_u8; 16 * 1024]);
+    }
+
+    extern "C" fn start<F: Fn()>(body: *mut c_void) -> *mut c_void {
+        touch_stack();
+        // SAFETY: `body` points at an `F` that outlives this thread.
+        unsafe { (*body.cast::<F>())() };
+        ptr::null_mut()
+    }
+
+    struct Joined(libc::pthread_t);
+
+    impl Drop for Joined {
+        fn drop(&mut self) {
+            if thread::panicking() {
+                // The thread may be waiting for this one, and it borrows from this stack.
+                std::process::abort();
+            }
+            // SAFETY: the thread is joinable, and is joined only here.
+            assert_eq!(unsafe { libc::pthread_join(self.0, ptr::null_mut()) }, 0);
+        }
+    }
+
+    let body = ptr::from_ref(&body).cast_mut().cast();
+    // SAFETY: the attributes are initialised before use, and `Joined` keeps `body` alive enough.
+    let _threads: [Joined; N] = array::from_fn(|_| unsafe {
+        let (mut id, mut attributes) = mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, 256 * 1024);
+        assert_eq!(
+            libc::pthread_create(&mut id, &attributes, start::<F>, body),
+            0
+        );
+        libc::pthread_attr_destroy(&mut attributes);
+        Joined(id)
+    });
+    meanwhile()
+}
