@@ -38,14 +38,19 @@ fn spike() -> Resident {
     resident
 }
 
-/// MiB left of a spike after a spell of light use.
-pub fn trickle() -> f64 {
-    let resident = spike();
+/// Makes and frees 100 objects per ms for 3 s.
+pub fn light_use() {
     let (start, mut sizes) = (Instant::now(), small_sizes(1));
     for ms in 1..=QUIET_SPELL.as_millis() as u64 {
         drop(Chain::from_iter(sizes.by_ref().take(100)));
         thread::sleep(Duration::from_millis(ms).saturating_sub(start.elapsed()));
     }
+}
+
+/// MiB left of a spike after a spell of light use.
+pub fn trickle() -> f64 {
+    let resident = spike();
+    light_use();
     resident.mib()
 }
 

@@ -1,0 +1,284 @@
+//! Cases that rest on granule's own counters, and so run on every platform.
+
+use std::cell::RefCell;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{iter, thread};
+
+use granule::{Reclaimer, set_soft_limit, stats, trim};
+
+use crate::at_most;
+use crate::chain::{Chain, MIB, small_sizes};
+
+cases! {
+    thread_churn_is_flat,
+    stats_and_trim_cover_every_size,
+    trim_reaches_a_sleeping_thread,
+    freed_memory_is_purgeable,
+    reclaimer_purges_in_silence,
+    class_stats_count_slots,
+    soft_limit_covers_every_size,
+    soft_limit_reclaims_before_it_refuses,
+    phases_of_any_size_share_memory,
+    dropped_rings_leave_nothing,
+    #[cfg(not(all(target_env = "musl", target_feature = "crt-static")))]
+    library_is_unloaded_before_its_thread_exits,
+}
+
+/// A size for each of the small, medium, large and huge paths, and the borders between them.
+const SIZES: [usize; 7] = [48, 1000, 20_000, 40_000, 300_000, 3 * MIB, 40 * MIB];
+
+fn mib(bytes: usize) -> f64 {
+    bytes as f64 / MIB as f64
+}
+
+fn committed_mib() -> f64 {
+    mib(stats().committed_bytes)
+}
+
+/// Runs `then` while a thread that has made and freed `bytes` of small objects sleeps.
+fn beside_a_sleeper(bytes: usize, then: impl FnOnce()) {
+    let (step, stepped) = mpsc::sync_channel(0);
+    let sleeper = thread::spawn(move || {
+        drop(Chain::filled(bytes, small_sizes(0)));
+        step.send(()).and_then(|()| step.send(())).unwrap();
+    });
+    stepped.recv().unwrap();
+    then();
+    stepped.recv().unwrap();
+    sleeper.join().unwrap();
+}
+
+fn thread_churn_is_flat() {
+    struct AllocatesAtExit(Chain);
+    impl Drop for AllocatesAtExit {
+        fn drop(&mut self) {
+            self.0.extend([16, 64, 2000]);
+        }
+    }
+    thread_local!(static KEPT: RefCell<Option<AllocatesAtExit>> = const { RefCell::new(None) });
+
+    let churn = |rounds| {
+        for round in 0..rounds {
+            let work = move || {
+                let make = || {
+                    small_sizes(round)
+                        .take(300)
+                        .chain([5000])
+                        .collect::<Chain>()
+                };
+                KEPT.set(Some(AllocatesAtExit(make())));
+                make()
+            };
+            for thread in [work; 4].map(thread::spawn) {
+                assert!(thread.join().unwrap().bytes() > 5000);
+            }
+        }
+    };
+    churn(50);
+    let warm = committed_mib();
+    churn(400);
+    at_most("MiB gained over 1,600 threads", committed_mib() - warm, 4.0);
+    at_most("heaps", stats().heaps as f64, 12.0);
+}
+
+fn stats_and_trim_cover_every_size() {
+    for size in SIZES {
+        let start = committed_mib();
+        let objects = Chain::filled(80 * MIB, iter::repeat(size));
+        let full = stats();
+        assert!(full.committed_bytes >= objects.bytes(), "{size}: {full:?}");
+        assert!(
+            full.peak_committed_bytes >= full.committed_bytes,
+            "{full:?}"
+        );
+        assert!(full.mapped_bytes >= full.committed_bytes, "{full:?}");
+        assert!(full.heaps >= 1, "{full:?}");
+        drop(objects);
+
+        let before = committed_mib();
+        let released = mib(trim());
+        at_most(
+            "trim's error in MiB",
+            (before - committed_mib() - released).abs(),
+            0.5,
+        );
+        at_most(
+            &format!("MiB left of size {size}"),
+            committed_mib() - start,
+            2.0,
+        );
+        assert!(stats().peak_committed_bytes >= full.committed_bytes);
+        assert_eq!(stats().purgeable_bytes, 0);
+        assert_eq!(trim(), 0, "the first trim left something");
+    }
+}
+
+fn trim_reaches_a_sleeping_thread() {
+    beside_a_sleeper(64 * MIB, || {
+        assert!(trim() >= 60 * MIB);
+        at_most("MiB committed", committed_mib(), 4.0);
+    });
+}
+
+fn freed_memory_is_purgeable() {
+    drop(Chain::filled(16 * MIB, iter::repeat(MIB)));
+    let freed = stats();
+    assert!(
+        (8 * MIB..=freed.committed_bytes).contains(&freed.purgeable_bytes),
+        "{freed:?}"
+    );
+    assert!(trim() >= freed.purgeable_bytes);
+}
+
+fn reclaimer_purges_in_silence() {
+    let _reclaimer = Reclaimer::spawn(Duration::from_millis(50));
+    beside_a_sleeper(64 * MIB, || {
+        let patience = Instant::now() + Duration::from_secs(30);
+        while committed_mib() > 4.0 && Instant::now() < patience {
+            thread::sleep(Duration::from_millis(50));
+        }
+        at_most("MiB committed", committed_mib(), 4.0);
+    });
+    // Dropping one must wake it, or this never returns.
+    drop(Reclaimer::spawn(Duration::MAX));
+}
+
+fn class_stats_count_slots() {
+    const OBJECTS: usize = 50_000;
+    /// A thread's reserved run counts as live, and the runtime has a few objects of its own.
+    const SLACK: usize = 600;
+    let class = || granule::class_stats().iter().find(|class| class.size == 56);
+    let [kept, freed] = [(); 2].map(|()| Chain::from_iter(iter::repeat_n(56, OBJECTS)));
+    let full = class().unwrap();
+    assert!(
+        full.live.abs_diff(2 * OBJECTS) <= SLACK,
+        "{} live",
+        full.live
+    );
+    assert!(full.slabs > 0 && full.free < OBJECTS / 10);
+
+    let table = granule::class_stats().to_string();
+    let is_its_row = |row: &str| row.split_whitespace().next() == Some("56");
+    assert!(table.lines().any(is_its_row), "{table}");
+
+    drop(freed);
+    let half = class().unwrap();
+    assert!(half.live.abs_diff(OBJECTS) <= SLACK, "{} live", half.live);
+    assert!(half.free >= OBJECTS - SLACK, "{} free", half.free);
+    drop(kept);
+    trim();
+    assert!(class().is_none_or(|class| class.live <= SLACK && class.slabs <= 1));
+}
+
+/// Boxes `N`-byte values until one is refused and given back.
+fn fill_to_the_limit<const N: usize>(boxes: &mut Vec<granule::Box<[u8; N]>>) {
+    loop {
+        assert!(boxes.len() < boxes.capacity(), "size {N} passes the limit");
+        match granule::Box::try_new([7; N]) {
+            Ok(boxed) => boxes.push(boxed),
+            Err(value) => return assert_eq!(value[N - 1], 7),
+        }
+    }
+}
+
+fn soft_limit_covers_every_size() {
+    fn check<const N: usize>() {
+        const ROOM: usize = 32 * MIB;
+        let mut boxes = Vec::with_capacity(2 * ROOM / N);
+        trim();
+        let before = stats();
+        let limit = before.committed_bytes + ROOM;
+        set_soft_limit(Some(limit));
+        fill_to_the_limit::<N>(&mut boxes);
+        assert!(
+            boxes.len() * N >= ROOM / 2,
+            "only {} of size {N}",
+            boxes.len()
+        );
+        at_most("MiB over the limit", committed_mib() - mib(limit), 1.0);
+        assert!(stats().limit_hits > before.limit_hits);
+
+        // The calls that cannot report failure go past the limit.
+        let global = Chain::filled(8 * MIB, iter::repeat(N));
+        let infallible = Vec::from_iter((0..=8 * MIB / N).map(|_| granule::Box::new([1_u8; N])));
+        assert!(stats().committed_bytes > limit);
+        drop((global, infallible));
+
+        let first = boxes.len();
+        boxes.clear();
+        fill_to_the_limit::<N>(&mut boxes);
+        assert!(
+            boxes.len() >= first * 3 / 4,
+            "{} after {first}",
+            boxes.len()
+        );
+        set_soft_limit(None);
+        assert!(granule::Box::try_new([0_u8; N]).is_ok());
+    }
+
+    let checks = [
+        check::<64>,
+        check::<8192>,
+        check::<{ MIB / 4 }>,
+        check::<{ 6 * MIB }>,
+    ];
+    let roomy = thread::Builder::new().stack_size(128 * MIB);
+    let thread = roomy.spawn(move || checks.map(|check| check()));
+    thread.unwrap().join().unwrap();
+}
+
+fn soft_limit_reclaims_before_it_refuses() {
+    let mut boxes = Vec::with_capacity(64 * MIB / 512);
+    beside_a_sleeper(32 * MIB, || {
+        set_soft_limit(Some(stats().committed_bytes));
+        fill_to_the_limit::<512>(&mut boxes);
+    });
+    assert!(boxes.len() * 512 >= 30 * MIB, "only {}", boxes.len());
+}
+
+fn phases_of_any_size_share_memory() {
+    for size in [48, MIB / 4, 64, 8192, MIB, 1024, 32] {
+        drop(Chain::filled(64 * MIB, iter::repeat(size)));
+        let peak = mib(stats().peak_committed_bytes);
+        at_most(&format!("peak MiB after size {size}"), peak, 80.0);
+    }
+}
+
+fn dropped_rings_leave_nothing() {
+    let start = committed_mib();
+    for _ in 0..50 {
+        let ring = granule::Ring::with_capacity(100_000);
+        assert!(stats().committed_bytes >= 100_000 * 32);
+        let survivors = Vec::from_iter((0..5000).map(|n| ring.alloc([n; 8])));
+        drop(ring);
+        assert_eq!(survivors[4999][7], 4999_u32);
+    }
+    at_most("peak MiB", mib(stats().peak_committed_bytes), 16.0);
+    trim();
+    at_most("MiB left", committed_mib() - start, 1.0);
+}
+
+#[cfg(not(all(target_env = "musl", target_feature = "crt-static")))]
+fn library_is_unloaded_before_its_thread_exits() {
+    let file = libloading::library_filename("plugin");
+    let path = std::env::current_exe().unwrap();
+    let path = path.ancestors().nth(2).unwrap().join("examples").join(file);
+    assert!(
+        path.exists(),
+        "run `cargo build --profile test --example plugin` first"
+    );
+    for _ in 0..20 {
+        let path = path.clone();
+        // SAFETY: the library is `plugin.rs`, which exports a function of this type.
+        let user = thread::spawn(move || unsafe {
+            let library = libloading::Library::new(path).unwrap();
+            let sum = library
+                .get::<extern "C" fn(u64) -> u64>(b"boxed_sum")
+                .unwrap()(1000);
+            library.close().unwrap();
+            sum
+        });
+        assert_eq!(user.join().unwrap(), 499_500);
+    }
+}
