@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Formatting, clippy and rustdoc.
+source "$(dirname "$0")/common.sh"
+
+need_packages cmake g++ make
+cargo fmt --all --check
+# The test profile shares the peers' C builds with the tests.
+cargo clippy -q --profile test --workspace --all-targets -- -D warnings
+cargo clippy -q --profile test --workspace --all-targets --all-features -- -D warnings
+RUSTDOCFLAGS=-Dwarnings cargo doc -q --profile test --no-deps --all-features -p granule -p granule-benches

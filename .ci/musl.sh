@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Linux with musl, statically linked.
+source "$(dirname "$0")/common.sh"
+
+use_target x86_64-unknown-linux-musl
+lint_target
+# A standard library built from source comes without musl itself, so nothing can be linked.
+[[ -v CARGO_UNSTABLE_BUILD_STD ]] || cargo test -q -p granule --lib --test api --test memory -- --skip scenario::

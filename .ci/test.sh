@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# The tests on this machine: as a user runs them, with the features, and those of the benchmarks.
+source "$(dirname "$0")/common.sh"
+
+need_packages cmake g++ make
+cargo test -q
+cargo test -q -p granule --all-features --lib --test api --test checked
+cargo test -q -p granule-benches
