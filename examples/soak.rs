@@ -75,11 +75,7 @@ impl Batch {
 impl Drop for Batch {
     fn drop(&mut self) {
         for (object, stamp) in self.objects.iter().zip(self.stamp..) {
-            assert!(
-                object.iter().all(|&word| word == stamp),
-                "bad stamp at {:p}",
-                *object
-            );
+            assert!(object.iter().all(|&word| word == stamp), "bad stamp at {:p}", *object);
         }
     }
 }
@@ -103,10 +99,7 @@ fn run(phase: &Phase, table: &[Mutex<Batch>], rng: &mut Rng) {
 }
 
 fn resident_mib() -> f64 {
-    memory_stats::memory_stats()
-        .expect("a supported platform")
-        .physical_mem as f64
-        / MIB
+    memory_stats::memory_stats().expect("a supported platform").physical_mem as f64 / MIB
 }
 
 fn median(figures: &mut [f64]) -> f64 {
@@ -135,10 +128,7 @@ fn main() {
     }
     let settled = &mut history[WARM_UP..];
     let (count, quarter) = (settled.len(), settled.len().div_ceil(4));
-    let (early, late) = (
-        median(&mut settled[..quarter]),
-        median(&mut settled[count - quarter..]),
-    );
+    let (early, late) = (median(&mut settled[..quarter]), median(&mut settled[count - quarter..]));
     println!("median after a trim: {early:.1} MiB in the first quarter, {late:.1} in the last");
     assert!(late <= early + CREEP_MIB, "resident memory crept");
 }

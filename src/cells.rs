@@ -168,7 +168,7 @@ impl Cells {
                 live += u64::from(cell.len);
                 continue;
             }
-            if cell.claimed.swap(true, Acquire) {
+            if cell.claimed.compare_exchange(false, true, Acquire, Relaxed).is_err() {
                 continue;
             }
             let free = cell.slots.free() & cell.mask;

@@ -60,3 +60,6 @@ pub use control::{Reclaimer, set_soft_limit, trim};
 pub use global::Granule;
 pub use ring::{Full, Ring, RingError, RingStats};
 pub use stats::{ClassStats, ClassUse, Stats, class_stats, stats};
+
+#[cfg(test)]
+mod refusal_tests;

@@ -28,95 +28,27 @@ const FAULTS: &[(&str, Report, unsafe fn())] = {
     use Report::{Checked, Sanitizer};
     &[
         ("double_free", Checked(DOUBLE, Some(48)), double_free::<48>),
-        (
-            "double_free_medium",
-            Checked(DOUBLE, Some(4096)),
-            double_free::<4096>,
-        ),
-        (
-            "double_free_large",
-            Checked(DOUBLE, None),
-            double_free::<{ 1 << 18 }>,
-        ),
-        (
-            "double_free_on_another_thread",
-            Checked(DOUBLE, Some(48)),
-            double_free_elsewhere,
-        ),
-        (
-            "double_free_after_a_sweep",
-            Checked(DOUBLE, Some(48)),
-            double_free_after_a_sweep,
-        ),
-        (
-            "double_free_in_bulk",
-            Checked(DOUBLE, Some(48)),
-            double_free_in_bulk,
-        ),
-        (
-            "double_free_in_a_ring",
-            Checked(DOUBLE, Some(48)),
-            double_free_in_a_ring,
-        ),
+        ("double_free_medium", Checked(DOUBLE, Some(4096)), double_free::<4096>),
+        ("double_free_large", Checked(DOUBLE, None), double_free::<{ 1 << 18 }>),
+        ("double_free_on_another_thread", Checked(DOUBLE, Some(48)), double_free_elsewhere),
+        ("double_free_after_a_sweep", Checked(DOUBLE, Some(48)), double_free_after_a_sweep),
+        ("double_free_in_bulk", Checked(DOUBLE, Some(48)), double_free_in_bulk),
+        ("double_free_in_a_ring", Checked(DOUBLE, Some(48)), double_free_in_a_ring),
         ("wrong_size", Checked(LAYOUT, None), wrong_size::<48, 16>),
-        (
-            "small_freed_as_large",
-            Checked(LAYOUT, None),
-            wrong_size::<48, { 1 << 18 }>,
-        ),
-        (
-            "large_freed_as_small",
-            Checked(LAYOUT, None),
-            wrong_size::<{ 1 << 18 }, 48>,
-        ),
-        (
-            "wrong_large_size",
-            Checked(LAYOUT, None),
-            wrong_size::<{ 1 << 18 }, { 1 << 19 }>,
-        ),
-        (
-            "wrong_size_in_realloc",
-            Checked(LAYOUT, None),
-            wrong_size_in_realloc,
-        ),
-        (
-            "interior_pointer",
-            Checked("misaligned pointer", Some(48)),
-            interior_pointer,
-        ),
+        ("small_freed_as_large", Checked(LAYOUT, None), wrong_size::<48, { 1 << 18 }>),
+        ("large_freed_as_small", Checked(LAYOUT, None), wrong_size::<{ 1 << 18 }, 48>),
+        ("wrong_large_size", Checked(LAYOUT, None), wrong_size::<{ 1 << 18 }, { 1 << 19 }>),
+        ("wrong_size_in_realloc", Checked(LAYOUT, None), wrong_size_in_realloc),
+        ("interior_pointer", Checked("misaligned pointer", Some(48)), interior_pointer),
         ("system_pointer", Checked(FOREIGN, None), system_pointer),
         ("stack_pointer", Checked(FOREIGN, None), stack_pointer),
-        (
-            "write_after_free",
-            Checked(WRITE, Some(48)),
-            write_after_free::<48, 0>,
-        ),
-        (
-            "write_after_free_at_the_end",
-            Checked(WRITE, Some(48)),
-            write_after_free::<48, 47>,
-        ),
-        (
-            "write_after_free_medium",
-            Checked(WRITE, Some(4096)),
-            write_after_free::<4096, 8>,
-        ),
-        (
-            "asan_write_after_free",
-            Sanitizer,
-            write_after_free::<48, 0>,
-        ),
+        ("write_after_free", Checked(WRITE, Some(48)), write_after_free::<48, 0>),
+        ("write_after_free_at_the_end", Checked(WRITE, Some(48)), write_after_free::<48, 47>),
+        ("write_after_free_medium", Checked(WRITE, Some(4096)), write_after_free::<4096, 8>),
+        ("asan_write_after_free", Sanitizer, write_after_free::<48, 0>),
         ("asan_read_after_free", Sanitizer, read_after_free::<48>),
-        (
-            "asan_read_after_free_medium",
-            Sanitizer,
-            read_after_free::<4096>,
-        ),
-        (
-            "asan_read_after_free_large",
-            Sanitizer,
-            read_after_free::<{ 1 << 18 }>,
-        ),
+        ("asan_read_after_free_medium", Sanitizer, read_after_free::<4096>),
+        ("asan_read_after_free_large", Sanitizer, read_after_free::<{ 1 << 18 }>),
     ]
 };
 
@@ -225,10 +157,7 @@ fn expect(name: &str, report: Report) {
             assert!(class.is_none_or(|class| class == named), "{said}");
         }
         Report::Sanitizer => {
-            assert!(
-                said.contains("AddressSanitizer: use-after-poison"),
-                "{said}"
-            );
+            assert!(said.contains("AddressSanitizer: use-after-poison"), "{said}");
             assert!(said.contains(address.trim_start_matches("0x")), "{said}");
         }
     }

@@ -94,8 +94,7 @@ fn read_requests(
         kept = rest.len();
         buffer.copy_within(end - kept..end, 0);
         let reply_to = reply_to.clone();
-        jobs.send(Job { requests, reply_to })
-            .map_err(io::Error::other)?;
+        jobs.send(Job { requests, reply_to }).map_err(io::Error::other)?;
     }
 }
 

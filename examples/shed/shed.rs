@@ -77,12 +77,7 @@ pub async fn run(requests: usize) -> io::Result<Report> {
     for outcome in servers.join_all().await {
         outcome?;
     }
-    Ok(Report {
-        served: requests - shed,
-        shed,
-        ring: ring.stats(),
-        elapsed: start.elapsed(),
-    })
+    Ok(Report { served: requests - shed, shed, ring: ring.stats(), elapsed: start.elapsed() })
 }
 
 /// Reads requests until the client hangs up, and serves those that fit the budget.

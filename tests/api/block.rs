@@ -79,20 +79,13 @@ impl Block {
 
     fn adopt(start: *mut u8, layout: Layout, stamp: u16) -> Self {
         assert!(!start.is_null(), "{layout:?} failed");
-        assert!(
-            start.addr().is_multiple_of(layout.align()),
-            "{layout:?} at {start:p}"
-        );
+        assert!(start.addr().is_multiple_of(layout.align()), "{layout:?} at {start:p}");
         for offset in (0..layout.size()).step_by(PERIOD) {
             let len = PERIOD.min(layout.size() - offset);
             // SAFETY: the range lies within the new block.
             unsafe { start.add(offset).copy_from(pattern(stamp).as_ptr(), len) };
         }
-        Self {
-            start,
-            layout,
-            stamp,
-        }
+        Self { start, layout, stamp }
     }
 
     /// Reallocates. On failure the block is as it was.

@@ -37,9 +37,7 @@ fn drops_its_value_once_on_every_route() {
     let raw = Box::into_raw(plain.clone());
     let leaked = Box::leak(plain.clone());
     assert_eq!(tally.alive(), 6);
-    thread::spawn(|| drop((plain, tried, pinned, unboxed)))
-        .join()
-        .unwrap();
+    thread::spawn(|| drop((plain, tried, pinned, unboxed))).join().unwrap();
     assert_eq!(tally.alive(), 2);
     // SAFETY: both pointers came from boxes, and are not used again.
     drop(unsafe { [Box::from_raw(raw), Box::from_raw(leaked)] });
@@ -133,11 +131,7 @@ fn a_panicking_clone_drops_the_part_of_a_slice_already_made() {
     struct Brittle(Tally);
     impl Clone for Brittle {
         fn clone(&self) -> Self {
-            if self.0.alive() == 15 {
-                unwind()
-            } else {
-                Self(self.0.clone())
-            }
+            if self.0.alive() == 15 { unwind() } else { Self(self.0.clone()) }
         }
     }
     let tally = Tally::default();
@@ -200,23 +194,14 @@ fn new_many_survives_an_iterator_that_allocates() {
     })));
     assert!(outer.iter().map(|boxed| **boxed).eq(0..5000));
     assert!(inner.iter().all(|boxed| !**boxed < 5000));
-    assert_eq!(
-        HashSet::<_>::from_iter(outer.iter().chain(&inner).map(address)).len(),
-        15_000
-    );
+    assert_eq!(HashSet::<_>::from_iter(outer.iter().chain(&inner).map(address)).len(), 15_000);
 }
 
 #[test]
 fn new_many_loses_nothing_to_an_iterator_that_panics() {
     let (tally, mut slots) = (Tally::default(), HashSet::new());
     for _ in 0..2000 {
-        let values = (0..100).map(|n| {
-            if n == 3 {
-                unwind()
-            } else {
-                (tally.clone(), [0_u8; 600])
-            }
-        });
+        let values = (0..100).map(|n| if n == 3 { unwind() } else { (tally.clone(), [0_u8; 600]) });
         let boxes = Box::new_many(values).inspect(|boxed| _ = slots.insert(address(boxed)));
         assert!(unwinds(|| drop(Vec::from_iter(boxes))));
     }

@@ -42,10 +42,7 @@ fn resizing_keeps_contents_zeroes_the_rest_and_meets_the_new_alignment() {
     let layouts =
         sizes.map(|size| [1, 8, 256].map(|align| Layout::from_size_align(size, align).unwrap()));
     let layouts = layouts.as_flattened();
-    for (&old, &new) in layouts
-        .iter()
-        .flat_map(|old| layouts.iter().map(move |new| (old, new)))
-    {
+    for (&old, &new) in layouts.iter().flat_map(|old| layouts.iter().map(move |new| (old, new))) {
         // SAFETY: each call gets a live block and its layout, and only written bytes are read.
         unsafe {
             let block = Granule.allocate(old).unwrap().cast::<u8>();

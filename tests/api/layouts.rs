@@ -17,12 +17,7 @@ fn exercise(size: usize, align: usize) {
     blocks.sort_by_key(|block| block.addresses().start);
     let apart = |pair: &[Block]| pair[0].addresses().end <= pair[1].addresses().start;
     assert!(blocks.windows(2).all(apart), "{layout:?}");
-    for (n, size) in [
-        (0, size + 1),
-        (0, size * 2),
-        (1, size.div_ceil(2)),
-        (1, size),
-    ] {
+    for (n, size) in [(0, size + 1), (0, size * 2), (1, size.div_ceil(2)), (1, size)] {
         assert!(blocks[n].try_resize(size), "{layout:?} to {size}");
     }
     Block::free_in_bulk(blocks.split_off(2));
@@ -71,12 +66,7 @@ fn impossible_requests_return_null() {
     const MOST: usize = isize::MAX as usize;
     // A 32-bit process may well be given 2 GiB, but never three times over.
     let attempts = if usize::BITS == 32 { 3 } else { 1 };
-    let requests = [
-        (MOST, 1),
-        (MOST - 7, 8),
-        (MOST - 4095, 4096),
-        (MOST - (1 << 23), 1 << 22),
-    ];
+    let requests = [(MOST, 1), (MOST - 7, 8), (MOST - 4095, 4096), (MOST - (1 << 23), 1 << 22)];
     let only_64_bit = [(MOST / 2, 8), (1, MOST / 2 + 1), (MOST / 64, 1 << 30)];
     let only_64_bit = only_64_bit.into_iter().filter(|_| usize::BITS == 64);
     for (size, align) in requests.into_iter().chain(only_64_bit) {
@@ -87,14 +77,8 @@ fn impossible_requests_return_null() {
         // SAFETY: the size is not zero, and what was made is freed once.
         unsafe {
             assert!(hint::black_box(ALLOC.alloc(layout)).is_null(), "{layout:?}");
-            assert!(
-                hint::black_box(ALLOC.alloc_zeroed(layout)).is_null(),
-                "{layout:?}"
-            );
-            for old in [24, 5000, 200_000, 6 << 20]
-                .into_iter()
-                .filter(|_| align <= 1 << 22)
-            {
+            assert!(hint::black_box(ALLOC.alloc_zeroed(layout)).is_null(), "{layout:?}");
+            for old in [24, 5000, 200_000, 6 << 20].into_iter().filter(|_| align <= 1 << 22) {
                 let mut block = Block::new(Layout::from_size_align(old, align).unwrap(), 1);
                 assert!(!block.try_resize(size), "{old} to {layout:?}");
             }

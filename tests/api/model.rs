@@ -47,12 +47,7 @@ fn explore(seed: u64, steps: usize, max_log2: u32, most_live: usize) {
         if step % (steps / 16) == 0 {
             goal = rng.usize(..most_live);
         }
-        let align = 1
-            << if rng.u8(..8) == 0 {
-                rng.u32(..=max_log2.min(17))
-            } else {
-                rng.u32(..4)
-            };
+        let align = 1 << if rng.u8(..8) == 0 { rng.u32(..=max_log2.min(17)) } else { rng.u32(..4) };
         let size = random_size(rng, max_log2);
         let (layout, stamp) = (Layout::from_size_align(size, align).unwrap(), rng.u16(..));
         let several = rng.usize(..200.min(most_live / 4));
@@ -61,11 +56,7 @@ fn explore(seed: u64, steps: usize, max_log2: u32, most_live: usize) {
             (_, 1..200) => {
                 for mut block in model.remove(rng, 1) {
                     let nearby = block.addresses().len() * rng.usize(5..=16) / 10;
-                    let size = if rng.bool() {
-                        size
-                    } else {
-                        nearby.clamp(1, 1 << max_log2)
-                    };
+                    let size = if rng.bool() { size } else { nearby.clamp(1, 1 << max_log2) };
                     assert!(block.try_resize(size));
                     model.insert(block);
                 }

@@ -35,11 +35,7 @@ fn holds_its_whole_capacity_again_and_again() {
                 let boxes = fill(&ring, value.clone());
                 let slots = HashSet::<_>::from_iter(boxes.iter().map(address));
                 assert_eq!(slots.len(), capacity, "of {} bytes", size_of::<T>());
-                assert!(
-                    slots
-                        .iter()
-                        .all(|slot| slot.is_multiple_of(align_of::<T>()))
-                );
+                assert!(slots.iter().all(|slot| slot.is_multiple_of(align_of::<T>())));
                 assert!(boxes.iter().all(|boxed| **boxed == value));
             }
         }
@@ -62,11 +58,7 @@ fn a_full_ring_gives_the_value_back_or_uses_the_heap() {
     assert!(matches!(ring.try_alloc([1; 6]), Err(Full([1, ..]))));
     let spilled: Box<Message> = ring.alloc([2; 6]);
     assert_eq!(*spilled, [2; 6]);
-    assert!(
-        boxes
-            .iter()
-            .all(|boxed| address(boxed) != address(&spilled))
-    );
+    assert!(boxes.iter().all(|boxed| address(boxed) != address(&spilled)));
     assert_eq!((overflows, ring.stats().overflows), (1, 3));
 
     let freed = address(&boxes.swap_remove(50));
@@ -99,16 +91,9 @@ fn a_straggler_pins_one_slot() {
 
     pass(&ring, 10 * (capacity - pinned));
     let stragglers = ring.stats().stragglers as usize;
-    assert!(
-        (9 * pinned..=11 * pinned).contains(&stragglers),
-        "{stragglers} for {pinned}"
-    );
+    assert!((9 * pinned..=11 * pinned).contains(&stragglers), "{stragglers} for {pinned}");
     assert_eq!(fill(&ring, [1; 6]).len(), capacity - pinned);
-    assert!(
-        kept.iter()
-            .zip(0..)
-            .all(|(boxed, n)| **boxed == [1000 * n; 6])
-    );
+    assert!(kept.iter().zip(0..).all(|(boxed, n)| **boxed == [1000 * n; 6]));
 }
 
 #[test]
@@ -166,11 +151,7 @@ fn zero_sized_values() {
     let ring = Ring::with_capacity(100);
     assert!(ring.stats().capacity >= 100);
     let boxes = Vec::from_iter((0..100).map(|_| ring.try_alloc([0_u64; 0]).ok().unwrap()));
-    assert!(
-        boxes
-            .iter()
-            .all(|boxed| address(boxed).is_multiple_of(align_of::<u64>()))
-    );
+    assert!(boxes.iter().all(|boxed| address(boxed).is_multiple_of(align_of::<u64>())));
 }
 
 #[test]
@@ -194,10 +175,7 @@ fn an_idle_thread_holds_back_one_run_and_an_exited_one_nothing() {
         step.wait();
         assert!(threads.map(|thread| thread.join().unwrap()) == [true; THREADS]);
         let run = 64.min(capacity / 128);
-        assert!(
-            beside_idle >= capacity - THREADS * run,
-            "{beside_idle} of {capacity}"
-        );
+        assert!(beside_idle >= capacity - THREADS * run, "{beside_idle} of {capacity}");
         assert_eq!(fill(&ring, [2; 6]).len(), capacity);
     }
 }

@@ -87,9 +87,7 @@ fn trade(generations: u64, rounds: usize, max_log2: u32) {
         });
     }
     let rng = &mut Rng::with_seed(0);
-    cells
-        .into_iter()
-        .for_each(|cell| cell.into_inner().unwrap().free(rng, max_log2));
+    cells.into_iter().for_each(|cell| cell.into_inner().unwrap().free(rng, max_log2));
 }
 
 #[test]

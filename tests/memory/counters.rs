@@ -61,12 +61,7 @@ fn thread_churn_is_flat() {
     let churn = |rounds| {
         for round in 0..rounds {
             let work = move || {
-                let make = || {
-                    small_sizes(round)
-                        .take(300)
-                        .chain([5000])
-                        .collect::<Chain>()
-                };
+                let make = || small_sizes(round).take(300).chain([5000]).collect::<Chain>();
                 KEPT.set(Some(AllocatesAtExit(make())));
                 make()
             };
@@ -88,26 +83,15 @@ fn stats_and_trim_cover_every_size() {
         let objects = Chain::filled(80 * MIB, iter::repeat(size));
         let full = stats();
         assert!(full.committed_bytes >= objects.bytes(), "{size}: {full:?}");
-        assert!(
-            full.peak_committed_bytes >= full.committed_bytes,
-            "{full:?}"
-        );
+        assert!(full.peak_committed_bytes >= full.committed_bytes, "{full:?}");
         assert!(full.mapped_bytes >= full.committed_bytes, "{full:?}");
         assert!(full.heaps >= 1, "{full:?}");
         drop(objects);
 
         let before = committed_mib();
         let released = mib(trim());
-        at_most(
-            "trim's error in MiB",
-            (before - committed_mib() - released).abs(),
-            0.5,
-        );
-        at_most(
-            &format!("MiB left of size {size}"),
-            committed_mib() - start,
-            2.0,
-        );
+        at_most("trim's error in MiB", (before - committed_mib() - released).abs(), 0.5);
+        at_most(&format!("MiB left of size {size}"), committed_mib() - start, 2.0);
         assert!(stats().peak_committed_bytes >= full.committed_bytes);
         assert_eq!(stats().purgeable_bytes, 0);
         assert_eq!(trim(), 0, "the first trim left something");
@@ -124,10 +108,7 @@ fn trim_reaches_a_sleeping_thread() {
 fn freed_memory_is_purgeable() {
     drop(Chain::filled(16 * MIB, iter::repeat(MIB)));
     let freed = stats();
-    assert!(
-        (8 * MIB..=freed.committed_bytes).contains(&freed.purgeable_bytes),
-        "{freed:?}"
-    );
+    assert!((8 * MIB..=freed.committed_bytes).contains(&freed.purgeable_bytes), "{freed:?}");
     assert!(trim() >= freed.purgeable_bytes);
 }
 
@@ -151,11 +132,7 @@ fn class_stats_count_slots() {
     let class = || granule::class_stats().iter().find(|class| class.size == 56);
     let [kept, freed] = [(); 2].map(|()| Chain::from_iter(iter::repeat_n(56, OBJECTS)));
     let full = class().unwrap();
-    assert!(
-        full.live.abs_diff(2 * OBJECTS) <= SLACK,
-        "{} live",
-        full.live
-    );
+    assert!(full.live.abs_diff(2 * OBJECTS) <= SLACK, "{} live", full.live);
     assert!(full.slabs > 0 && full.free < OBJECTS / 10);
 
     let table = granule::class_stats().to_string();
@@ -191,11 +168,7 @@ fn soft_limit_covers_every_size() {
         let limit = before.committed_bytes + ROOM;
         set_soft_limit(Some(limit));
         fill_to_the_limit::<N>(&mut boxes);
-        assert!(
-            boxes.len() * N >= ROOM / 2,
-            "only {} of size {N}",
-            boxes.len()
-        );
+        assert!(boxes.len() * N >= ROOM / 2, "only {} of size {N}", boxes.len());
         at_most("MiB over the limit", committed_mib() - mib(limit), 1.0);
         assert!(stats().limit_hits > before.limit_hits);
 
@@ -208,21 +181,12 @@ fn soft_limit_covers_every_size() {
         let first = boxes.len();
         boxes.clear();
         fill_to_the_limit::<N>(&mut boxes);
-        assert!(
-            boxes.len() >= first * 3 / 4,
-            "{} after {first}",
-            boxes.len()
-        );
+        assert!(boxes.len() >= first * 3 / 4, "{} after {first}", boxes.len());
         set_soft_limit(None);
         assert!(granule::Box::try_new([0_u8; N]).is_ok());
     }
 
-    let checks = [
-        check::<64>,
-        check::<8192>,
-        check::<{ MIB / 4 }>,
-        check::<{ 6 * MIB }>,
-    ];
+    let checks = [check::<64>, check::<8192>, check::<{ MIB / 4 }>, check::<{ 6 * MIB }>];
     let roomy = thread::Builder::new().stack_size(128 * MIB);
     let thread = roomy.spawn(move || checks.map(|check| check()));
     thread.unwrap().join().unwrap();
@@ -264,18 +228,13 @@ fn library_is_unloaded_before_its_thread_exits() {
     let file = libloading::library_filename("plugin");
     let path = std::env::current_exe().unwrap();
     let path = path.ancestors().nth(2).unwrap().join("examples").join(file);
-    assert!(
-        path.exists(),
-        "run `cargo build --profile test --example plugin` first"
-    );
+    assert!(path.exists(), "run `cargo build --profile test --example plugin` first");
     for _ in 0..20 {
         let path = path.clone();
         // SAFETY: the library is `plugin.rs`, which exports a function of this type.
         let user = thread::spawn(move || unsafe {
             let library = libloading::Library::new(path).unwrap();
-            let sum = library
-                .get::<extern "C" fn(u64) -> u64>(b"boxed_sum")
-                .unwrap()(1000);
+            let sum = library.get::<extern "C" fn(u64) -> u64>(b"boxed_sum").unwrap()(1000);
             library.close().unwrap();
             sum
         });

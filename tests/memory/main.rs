@@ -56,9 +56,7 @@ fn each_case(mut visit: impl FnMut(&str, &str, &dyn Fn())) {
         ("counters", counters::CASES),
     ];
     for (group, cases) in groups {
-        cases
-            .iter()
-            .for_each(|(name, body)| visit(group, name, body));
+        cases.iter().for_each(|(name, body)| visit(group, name, body));
     }
 }
 

@@ -22,11 +22,7 @@ const LIMIT: usize = 192 * MIB;
 /// Takes all that is left, of every class.
 fn exhaust() -> [Chain; 256] {
     std::array::from_fn(|n| {
-        let size = if n < 128 {
-            (128 - n) * 1024
-        } else {
-            (257 - n) * 8
-        };
+        let size = if n < 128 { (128 - n) * 1024 } else { (257 - n) * 8 };
         Chain::until_null(iter::repeat(size))
     })
 }
@@ -36,31 +32,19 @@ fn every_size_runs_out_and_recovers() {
     let sizes = [16 * MIB, 48, MIB, 8192, MIB / 4, 64];
     let fill = |size| Chain::until_null(iter::repeat(size)).bytes();
     for (size, got) in iter::zip(sizes, with_address_limit(LIMIT, || sizes.map(fill))) {
-        at_most(
-            &format!("MiB unused at size {size}"),
-            ((LIMIT - got) / MIB) as f64,
-            64.0,
-        );
+        at_most(&format!("MiB unused at size {size}"), ((LIMIT - got) / MIB) as f64, 64.0);
     }
 }
 
 fn fallible_calls_report_exhaustion() {
-    let attempt = || {
-        (
-            granule::Box::try_new([9_u64; 6]),
-            Ring::<u64>::try_with_capacity(1 << 20),
-        )
-    };
+    let attempt = || (granule::Box::try_new([9_u64; 6]), Ring::<u64>::try_with_capacity(1 << 20));
     let (refused, committed) = with_address_limit(LIMIT, || {
         let _everything = exhaust();
         // `stats` would abort here if it allocated.
         (attempt(), stats().committed_bytes)
     });
     assert!(committed > LIMIT / 2);
-    assert!(matches!(
-        refused,
-        (Err([9, ..]), Err(RingError::OutOfMemory))
-    ));
+    assert!(matches!(refused, (Err([9, ..]), Err(RingError::OutOfMemory))));
     assert!(matches!(with_address_limit(LIMIT, attempt), (Ok(_), Ok(_))));
 }
 
@@ -84,12 +68,7 @@ fn bulk_allocation_says_how_many_it_made() {
         // SAFETY: the first `made` pointers are live blocks of `layout`, freed once.
         let round = |()| unsafe {
             let made = ALLOC.alloc_bulk(layout, &mut out);
-            let numbered = || {
-                out[..made]
-                    .iter()
-                    .map(|block| block.cast::<usize>())
-                    .zip(0..)
-            };
+            let numbered = || out[..made].iter().map(|block| block.cast::<usize>()).zip(0..);
             numbered().for_each(|(block, n)| block.write(n));
             assert!(numbered().all(|(block, n)| block.read() == n));
             assert!(ALLOC.alloc(layout).is_null(), "it stopped early");
@@ -97,10 +76,7 @@ fn bulk_allocation_says_how_many_it_made() {
             made
         };
         let [first, second] = with_address_limit(LIMIT, || [(); 2].map(round));
-        assert!(
-            (LIMIT / 2..LIMIT).contains(&(first * size)),
-            "{first} of size {size}"
-        );
+        assert!((LIMIT / 2..LIMIT).contains(&(first * size)), "{first} of size {size}");
         assert!(second >= first, "{second} of size {size} after {first}");
     }
     drop(out);
@@ -119,15 +95,9 @@ fn zeroed_after_a_refused_purge() {
         drop(dirty);
         trim();
         let zeroed = blocks(8 * MIB, 0);
-        assert!(
-            zeroed.iter().flatten().all(|&byte| byte == 0),
-            "size {size}"
-        );
+        assert!(zeroed.iter().flatten().all(|&byte| byte == 0), "size {size}");
         let near = |block: &Vec<u8>| block.as_ptr().addr().abs_diff(locked.addr()) < size.max(4096);
-        assert!(
-            zeroed.iter().any(near),
-            "size {size}: the locked page was not reused"
-        );
+        assert!(zeroed.iter().any(near), "size {size}: the locked page was not reused");
         // SAFETY: as for locking.
         assert_eq!(unsafe { libc::munlockall() }, 0);
     }

@@ -84,19 +84,11 @@ fn five_thousand_live_threads() {
 }
 
 fn every_small_size_in_turn() {
-    at_most(
-        "peak MiB",
-        load::size_shift(&[64, 56, 48, 40, 32, 24, 16]),
-        288.0,
-    );
+    at_most("peak MiB", load::size_shift(&[64, 56, 48, 40, 32, 24, 16]), 288.0);
 }
 
 fn small_and_large_sizes_in_turn() {
-    at_most(
-        "peak MiB",
-        load::size_shift(&[48, MIB / 4, 8192, MIB, 64]),
-        288.0,
-    );
+    at_most("peak MiB", load::size_shift(&[48, MIB / 4, 8192, MIB, 64]), 288.0);
 }
 
 fn large_working_set_does_not_fault_again() {
@@ -114,17 +106,9 @@ fn trim_returns_what_the_os_got() {
     drop(Chain::filled(128 * MIB, small_sizes(1)));
     let before = resident.mib();
     let released = trim() as f64 / MIB as f64;
-    at_most(
-        "trim's error in MiB",
-        (before - resident.mib() - released).abs(),
-        4.0,
-    );
+    at_most("trim's error in MiB", (before - resident.mib() - released).abs(), 4.0);
     let committed = stats().committed_bytes as f64 / MIB as f64;
-    at_most(
-        "stats' error in MiB",
-        (committed - resident.mib()).abs(),
-        4.0,
-    );
+    at_most("stats' error in MiB", (committed - resident.mib()).abs(), 4.0);
     at_most("MiB, with 16 live", resident.mib(), 22.0);
 }
 
@@ -157,24 +141,12 @@ fn reclaimer_is_dropped_in_a_forked_child() {
 }
 
 fn mappings_stay_few() {
-    let mappings = || {
-        fs::read_to_string("/proc/self/maps")
-            .unwrap()
-            .lines()
-            .count() as f64
-    };
+    let mappings = || fs::read_to_string("/proc/self/maps").unwrap().lines().count() as f64;
     let start = mappings();
     let mut pieces = Vec::from_iter((0..2048).map(|n| Chain::filled(MIB / 4, small_sizes(n))));
-    pieces
-        .iter_mut()
-        .step_by(2)
-        .for_each(|piece| *piece = Chain::default());
+    pieces.iter_mut().step_by(2).for_each(|piece| *piece = Chain::default());
     assert!(trim() >= 64 * MIB);
-    at_most(
-        "mappings for 512 MiB full of holes",
-        mappings() - start,
-        128.0,
-    );
+    at_most("mappings for 512 MiB full of holes", mappings() - start, 128.0);
 }
 
 fn zeroed_memory_stays_untouched() {
@@ -184,11 +156,7 @@ fn zeroed_memory_stays_untouched() {
         for size in [MIB / 8, MIB, 64 * MIB] {
             let blocks = Vec::from_iter((0..128 * MIB / size).map(|_| vec![0_u8; size]));
             hint::black_box(&blocks);
-            at_most(
-                &format!("MiB for 128 {pass} of size {size}"),
-                resident.mib(),
-                8.0,
-            );
+            at_most(&format!("MiB for 128 {pass} of size {size}"), resident.mib(), 8.0);
             drop(blocks);
             trim();
         }
@@ -211,11 +179,7 @@ fn ring_takes_no_page_fault() {
     let ring = Ring::with_capacity(500_000);
     trim();
     let mapped = stats().mapped_bytes;
-    at_most(
-        "page faults",
-        page_faults(|| go_round(&ring, 2_000_000)),
-        0.0,
-    );
+    at_most("page faults", page_faults(|| go_round(&ring, 2_000_000)), 0.0);
     assert_eq!(stats().mapped_bytes, mapped);
     assert!(ring.stats().laps >= 2);
 }

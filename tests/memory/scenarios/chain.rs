@@ -37,11 +37,7 @@ unsafe impl Send for Chain {}
 impl Default for Chain {
     fn default() -> Self {
         let (oldest, newest) = (ptr::null_mut(), ptr::null_mut());
-        Self {
-            oldest,
-            newest,
-            bytes: 0,
-        }
+        Self { oldest, newest, bytes: 0 }
     }
 }
 

@@ -12,17 +12,8 @@ use super::chain::MIB;
 fn proc_bytes(path: &str, key: &str) -> f64 {
     let mut buffer = [0; 8192];
     let len = File::open(path).unwrap().read(&mut buffer).unwrap();
-    let (_, rest) = str::from_utf8(&buffer[..len])
-        .unwrap()
-        .split_once(key)
-        .unwrap();
-    1024.0
-        * rest
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
+    let (_, rest) = str::from_utf8(&buffer[..len]).unwrap().split_once(key).unwrap();
+    1024.0 * rest.split_whitespace().next().unwrap().parse::<f64>().unwrap()
 }
 
 /// Counted from the page tables; the counters in `status` lag behind them.
@@ -148,10 +139,7 @@ pub fn bare_threads<const N: usize, F: Fn() + Sync, R>(
         let (mut id, mut attributes) = mem::zeroed();
         libc::pthread_attr_init(&mut attributes);
         libc::pthread_attr_setstacksize(&mut attributes, 256 * 1024);
-        assert_eq!(
-            libc::pthread_create(&mut id, &attributes, start::<F>, body),
-            0
-        );
+        assert_eq!(libc::pthread_create(&mut id, &attributes, start::<F>, body), 0);
         libc::pthread_attr_destroy(&mut attributes);
         Joined(id)
     });

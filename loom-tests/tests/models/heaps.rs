@@ -1,0 +1,84 @@
+//! Leases, thread exit, stealing and adoption.
+
+use crate::world::{FOUR, Object, TWO, as_thread, race, with_pool};
+
+#[test]
+fn exit_against_free() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let [a, b, c] = Object::many(&mut heap, FOUR);
+        let (_, successors) = race(
+            move || drop((a, c)),
+            || {
+                heap.end_lease();
+                as_thread::<2>(pool, FOUR)
+            },
+        );
+        drop((b, successors));
+    });
+}
+
+#[test]
+fn a_record_has_one_lessee() {
+    with_pool(|pool| {
+        drop(as_thread::<1>(pool, TWO));
+        let lessee = move || {
+            let mut heap = pool.lease().unwrap();
+            heap.flush();
+            heap.end_lease();
+        };
+        race(lessee, lessee);
+    });
+}
+
+#[test]
+fn new_records_against_a_walk() {
+    with_pool(|pool| {
+        let mut first = [pool.lease().unwrap(), pool.lease().unwrap()];
+        let (third, ()) = race(|| pool.lease().unwrap(), || pool.collect());
+        first.iter_mut().for_each(|heap| heap.flush());
+        first.into_iter().chain([third]).for_each(|heap| heap.end_lease());
+    });
+}
+
+#[test]
+fn stealing_against_the_owner() {
+    with_pool(|pool| {
+        let (mut owner, mut thief) = (pool.lease().unwrap(), pool.lease().unwrap());
+        let [a, b, c, d, e, f] = Object::many(&mut owner, TWO);
+        drop((a, b, c));
+        let ((thief, stolen), reused) = race(
+            move || {
+                let stolen = Object::new(&mut thief, FOUR);
+                (thief, stolen)
+            },
+            || Object::new(&mut owner, TWO),
+        );
+        drop((d, e, f, stolen, reused));
+        owner.end_lease();
+        thief.end_lease();
+    });
+}
+
+#[test]
+fn adoption_against_free() {
+    with_pool(|pool| {
+        let mut adopter = pool.lease().unwrap();
+        let [a, b, c] = as_thread(pool, FOUR);
+        let vacancy = c.addr + FOUR.size();
+        let (_, adopted) = race(move || drop(a), || Object::many::<2>(&mut adopter, FOUR));
+        assert!(adopted.iter().any(|object| object.addr == vacancy));
+        drop((b, c, adopted));
+        adopter.end_lease();
+    });
+}
+
+#[test]
+fn adoption_against_a_new_lessee() {
+    with_pool(|pool| {
+        let mut adopter = pool.lease().unwrap();
+        let left = as_thread::<1>(pool, TWO);
+        drop((race(move || as_thread::<1>(pool, TWO), || Object::new(&mut adopter, TWO)), left));
+        adopter.end_lease();
+    });
+}

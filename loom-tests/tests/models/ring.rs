@@ -1,0 +1,79 @@
+//! The ring's cells.
+
+use crate::world::{FOUR, Object, TWO, race, with_pool};
+use granule_loom_tests::cells::Cells;
+use granule_loom_tests::class::Class;
+use granule_loom_tests::heap::Heap;
+use granule_loom_tests::ledger::Limit;
+use granule_loom_tests::slab::HeldSlab;
+use granule_loom_tests::supply::Want;
+use std::rc::Rc;
+
+fn ring(heap: &mut Heap, class: Class, objects: usize) -> Rc<Cells> {
+    let heir = heap.record().home(class);
+    // SAFETY: the home and the blocks are for this class.
+    Rc::new(unsafe {
+        let slab = || {
+            Some(HeldSlab::format(heap.alloc_block(Want::slab(class, Limit::Ignore))?.addr, class))
+        };
+        Cells::new(class, objects, heir, slab).unwrap()
+    })
+}
+
+fn alloc(ring: &Cells, heap: &Heap, class: Class) -> Option<Object> {
+    // SAFETY: a `Heap` shows that we have the lease.
+    unsafe { ring.alloc(Some(heap.record())) }.map(|addr| Object::at(addr, class))
+}
+
+/// Checks that every slot can be had again.
+fn assert_whole(ring: &Cells, heaps: &[&Heap], class: Class) {
+    let fill = |heap| std::iter::from_fn(move || alloc(ring, heap, class));
+    assert_eq!(heaps.iter().copied().flat_map(fill).collect::<Vec<_>>().len(), ring.capacity());
+}
+
+#[test]
+fn two_allocators_a_lap_apart() {
+    with_pool(|pool| {
+        let (mut fast, slow) = (pool.lease().unwrap(), pool.lease().unwrap());
+        let ring = ring(&mut fast, TWO, 2);
+        let theirs = Rc::clone(&ring);
+        let ((object, slow), objects) = race(
+            move || (alloc(&theirs, &slow, TWO), slow),
+            || [(); 2].map(|()| alloc(&ring, &fast, TWO)),
+        );
+        drop((object, objects));
+        assert_whole(&ring, &[&fast, &slow], TWO);
+        fast.end_lease();
+        slow.end_lease();
+    });
+}
+
+#[test]
+fn free_against_a_lap() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let ring = ring(&mut heap, FOUR, 4);
+        let mut objects: Vec<_> = std::iter::from_fn(|| alloc(&ring, &heap, FOUR)).collect();
+        let freed = [objects.remove(3), objects.remove(0)];
+        drop((race(move || drop(freed), || [(); 2].map(|()| alloc(&ring, &heap, FOUR))), objects));
+        assert_whole(&ring, &[&heap], FOUR);
+        heap.end_lease();
+    });
+}
+
+#[test]
+fn drop_against_free() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let ring = ring(&mut heap, FOUR, 4);
+        let object = alloc(&ring, &heap, FOUR).unwrap();
+        race(
+            move || drop(object),
+            || {
+                drop(ring);
+                Object::many::<2>(&mut heap, FOUR)
+            },
+        );
+        heap.end_lease();
+    });
+}

@@ -1,0 +1,122 @@
+//! Markers and the slab's state.
+
+use crate::world::{FOUR, Object, TWO, as_thread, race, with_pool};
+use granule_loom_tests::geometry::SEGMENT_SLABS;
+use granule_loom_tests::scavenge;
+use granule_loom_tests::slab::Descriptor;
+
+#[test]
+fn free_against_sweep() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let [a, b, c, d] = Object::many(&mut heap, FOUR);
+        let (_, more) = race(move || drop((a, c)), || Object::many::<2>(&mut heap, FOUR));
+        drop((b, d, more));
+        heap.end_lease();
+    });
+}
+
+#[test]
+fn two_frees_wake_a_parked_slab_once() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let [a, b, c, d] = Object::many(&mut heap, TWO);
+        let sweep = || Object::many::<1>(&mut heap, TWO);
+        drop((race(move || drop(a), || race(move || drop(b), sweep)), c, d));
+        heap.end_lease();
+    });
+}
+
+/// The freer may stall between its marker and its report, while the slab changes class and is
+/// filled and parked again.
+#[test]
+fn free_against_retire_and_reuse() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let [a, b, c, d, e] = Object::many(&mut heap, FOUR);
+        let (_, reused) = race(
+            move || drop(a),
+            || {
+                drop((b, c, d));
+                pool.collect();
+                Object::many::<3>(&mut heap, TWO)
+            },
+        );
+        drop((e, reused));
+        heap.end_lease();
+    });
+}
+
+/// A report that does reach the state must not be missed: no lap runs before the check.
+#[test]
+fn a_reported_free_is_swept() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let [a, b, c, d] = Object::many(&mut heap, TWO);
+        let freed = a.addr;
+        let (_, first) = race(move || drop(a), || Object::many::<2>(&mut heap, TWO));
+        let second = Object::many::<3>(&mut heap, TWO);
+        assert!(first.iter().chain(&second).any(|object| object.addr == freed));
+        drop((b, c, d, first, second));
+        heap.end_lease();
+    });
+}
+
+#[test]
+fn lap_against_free_and_sweep() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let [a, b, c] = Object::many(&mut heap, TWO);
+        let lap = move || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS);
+        let (_, more) = race(lap, || {
+            drop((a, b));
+            Object::many::<2>(&mut heap, TWO)
+        });
+        drop((c, more));
+        heap.end_lease();
+    });
+}
+
+#[test]
+fn lap_against_parking() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let lap = move || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS);
+        let (_, objects) = race(lap, || Object::many::<3>(&mut heap, TWO));
+        drop(objects);
+        heap.end_lease();
+    });
+}
+
+#[test]
+fn free_against_parking() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let [a, b, c] = Object::many(&mut heap, TWO);
+        drop(a);
+        // This sweeps the first slab again, which writes its link, and then parks it.
+        let (_, more) = race(move || drop(b), || Object::many::<4>(&mut heap, TWO));
+        drop((c, more));
+        heap.end_lease();
+    });
+}
+
+#[test]
+fn census_against_retire_and_reuse() {
+    with_pool(|pool| {
+        let [object] = as_thread(pool, TWO);
+        // SAFETY: the object lies in a segment.
+        let descriptor = unsafe { Descriptor::of(object.addr) };
+        drop(object);
+        let (census, _) = race(
+            || descriptor.census(),
+            || {
+                pool.collect();
+                as_thread::<4>(pool, FOUR)
+            },
+        );
+        if let Some((class, free)) = census {
+            assert!(class.index() == FOUR.index() || free == 2);
+        }
+    });
+}

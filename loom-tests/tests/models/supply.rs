@@ -1,0 +1,137 @@
+//! The bitmaps: claims, growth in place, coalescing, purging, and huge blocks.
+
+use crate::world::{race, with_pool};
+use granule_loom_tests::geometry::{CHUNK, SEGMENT_SLABS, SLAB};
+use granule_loom_tests::huge::Mapping;
+use granule_loom_tests::ledger::Limit;
+use granule_loom_tests::os;
+use granule_loom_tests::pool::Pool;
+use std::alloc::Layout;
+
+/// Live slabs, which are freed on drop.
+struct Large {
+    pool: &'static Pool,
+    addr: usize,
+    slabs: usize,
+}
+
+fn want(slabs: usize) -> granule_loom_tests::supply::Want {
+    granule_loom_tests::supply::Want { slabs, align: 1, limit: Limit::Ignore, eager: false }
+}
+
+impl Large {
+    fn new(pool: &'static Pool, slabs: usize) -> Large {
+        let block =
+            pool.supply.reuse(want(slabs)).or_else(|| pool.supply.grow(want(slabs))).unwrap();
+        os::own(block.addr, slabs * SLAB);
+        let first = std::ptr::with_exposed_provenance_mut::<u8>(block.addr);
+        // SAFETY: the block is ours.
+        assert!(unsafe { first.replace(1) } == 0 || !block.is_zero());
+        Large { pool, addr: block.addr, slabs }
+    }
+
+    fn extend(&mut self, more: usize) {
+        // SAFETY: the block is ours.
+        if unsafe { self.pool.supply.extend(self.addr, self.slabs, more) } {
+            os::own(self.addr + self.slabs * SLAB, more * SLAB);
+            self.slabs += more;
+        }
+    }
+}
+
+impl Drop for Large {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            os::disown(self.addr, self.slabs * SLAB);
+            // SAFETY: the block is ours.
+            unsafe { self.pool.supply.release(self.addr, self.slabs) };
+        }
+    }
+}
+
+#[test]
+fn two_threads_add_segments() {
+    with_pool(|pool| {
+        let block = move || Large::new(pool, 1);
+        race(block, block);
+    });
+}
+
+#[test]
+fn purge_against_acquire() {
+    with_pool(|pool| {
+        drop(Large::new(pool, 2));
+        race(|| pool.purge(), || (Large::new(pool, 1), Large::new(pool, 1)));
+    });
+}
+
+#[test]
+fn a_claim_across_chunks_against_others() {
+    with_pool(|pool| {
+        let [low, middle, high] = [2, 2, 1].map(|slabs| Large::new(pool, slabs));
+        drop(middle);
+        race(move || drop(Large::new(pool, 2)), || Large::new(pool, 2));
+        drop((low, high));
+    });
+}
+
+#[test]
+fn growth_in_place_against_a_claim() {
+    with_pool(|pool| {
+        let [mut block, gap, next] = [2, 1, 1].map(|slabs| Large::new(pool, slabs));
+        drop(next);
+        race(
+            move || {
+                drop(gap);
+                Large::new(pool, 1)
+            },
+            || block.extend(2),
+        );
+    });
+}
+
+/// The search may clear the segment's summary bit at the very time that a release sets it.
+#[test]
+fn freed_neighbours_coalesce_and_are_never_hidden() {
+    with_pool(|pool| {
+        drop(Large::new(pool, 1));
+        let [left, right, rest] = [3, 1, SEGMENT_SLABS - 5].map(|slabs| Large::new(pool, slabs));
+        let start = left.addr;
+        race(
+            move || drop(right),
+            || {
+                assert!(pool.supply.reuse(want(2)).is_none());
+            },
+        );
+        let single = pool.supply.reuse(want(1)).expect("a dirty slab is hidden");
+        // SAFETY: the slab is ours.
+        race(move || drop(left), || unsafe { pool.supply.release(single.addr, 1) });
+        assert_eq!(Large::new(pool, 4).addr, start);
+        drop(rest);
+    });
+}
+
+#[test]
+fn vacate_against_acquire() {
+    with_pool(|pool| {
+        drop(Large::new(pool, 1));
+        race(|| pool.supply.vacate(), || Large::new(pool, 1));
+    });
+}
+
+#[test]
+fn a_kept_huge_block_has_one_taker() {
+    with_pool(|pool| {
+        let cycle = move || {
+            let layout = Layout::from_size_align(CHUNK, 1).unwrap();
+            let mapping: Mapping = pool.map_huge(layout, false, Limit::Ignore).unwrap();
+            os::own(mapping.addr, CHUNK);
+            os::disown(mapping.addr, CHUNK);
+            pool.kept.put(mapping, &pool.supply.ledger);
+        };
+        race(cycle, || {
+            cycle();
+            pool.kept.purge(false, &pool.supply.ledger)
+        });
+    });
+}

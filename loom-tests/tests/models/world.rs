@@ -1,0 +1,113 @@
+//! What the models share.
+
+use granule_loom_tests::class::Class;
+use granule_loom_tests::geometry::{RECORDS_PER_SLAB, SLAB};
+use granule_loom_tests::heap::Heap;
+use granule_loom_tests::ledger::Limit;
+use granule_loom_tests::pool::Pool;
+use granule_loom_tests::{os, slab};
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+
+/// Two slots to a slab, in one group.
+pub const TWO: Class = Class::at(0);
+/// Four slots to a slab, in two groups.
+pub const FOUR: Class = Class::at(1);
+
+thread_local! {
+    /// A bit for each call of [`race`]: whether the new thread starts first.
+    static HEAD_STARTS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Explores `model`, with at most three preemptions unless the environment says otherwise.
+///
+/// loom remembers only the last access to each atomic, so a thread's own load can hide an earlier
+/// one that it races with. Starting from each order of the threads makes up for that.
+pub fn explore(model: impl Fn() + Copy + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.max_branches = 20_000;
+    for head_starts in 0..4 {
+        builder.check(move || {
+            os::reset();
+            HEAD_STARTS.set(head_starts);
+            model();
+        });
+    }
+}
+
+/// Explores `model` on a new pool. It must free all that it allocates and end every lease; all the
+/// memory must then find its way back.
+pub fn with_pool(model: fn(&'static Pool)) {
+    explore(move || {
+        let pool = lasting(Pool::default());
+        model(pool);
+        pool.reclaim();
+        pool.purge();
+        let kept = pool.supply.places() + pool.heaps.iter().count() / RECORDS_PER_SLAB;
+        assert_eq!(pool.supply.ledger.committed(), kept * SLAB, "memory was lost");
+    });
+}
+
+/// Keeps a value until the next execution begins.
+pub fn lasting<T>(value: T) -> &'static T {
+    let addr = os::reserve(size_of::<T>(), align_of::<T>()).unwrap();
+    let place = std::ptr::with_exposed_provenance_mut::<T>(addr);
+    // SAFETY: the memory is new, fits a `T`, and outlasts the execution.
+    unsafe {
+        place.write(value);
+        &*place
+    }
+}
+
+/// Runs `theirs` on another thread while this one runs `ours`.
+pub fn race<A: 'static, B>(
+    theirs: impl FnOnce() -> A + 'static,
+    ours: impl FnOnce() -> B,
+) -> (A, B) {
+    let thread = loom::thread::spawn(theirs);
+    if HEAD_STARTS.replace(HEAD_STARTS.get() >> 1) & 1 == 1 {
+        loom::thread::yield_now();
+    }
+    let ours = ours();
+    (thread.join().unwrap(), ours)
+}
+
+/// A live slot, which is freed on drop.
+pub struct Object {
+    pub addr: usize,
+    class: Class,
+}
+
+impl Object {
+    pub fn new(heap: &mut Heap, class: Class) -> Object {
+        Object::at(heap.alloc_small(class, Limit::Ignore).unwrap(), class)
+    }
+
+    pub fn many<const N: usize>(heap: &mut Heap, class: Class) -> [Object; N] {
+        std::array::from_fn(|_| Object::new(heap, class))
+    }
+
+    pub fn at(addr: NonZeroUsize, class: Class) -> Object {
+        os::own(addr.get(), class.size());
+        Object { addr: addr.get(), class }
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            os::disown(self.addr, self.class.size());
+            // SAFETY: the slot is ours.
+            unsafe { slab::free(self.addr, self.class) };
+        }
+    }
+}
+
+/// Allocates on a thread that then exits.
+pub fn as_thread<const N: usize>(pool: &'static Pool, class: Class) -> [Object; N] {
+    let mut heap = pool.lease().unwrap();
+    let objects = Object::many(&mut heap, class);
+    heap.end_lease();
+    objects
+}
