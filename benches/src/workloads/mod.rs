@@ -1,0 +1,176 @@
+//! The speed workloads, each written once and generic over a [`Pool`].
+//!
+//! One operation is one allocation plus its free. Every object is written when it is made and read
+//! before it is freed, and a run panics unless what was read adds up to what was written.
+//!
+//! # Sizes
+//! Objects are 16 to 64 bytes in steps of 8, in one of two ways ([`Sizes`]). Either can drive any
+//! workload but the trees, whose node is two children and 16 bytes of data.
+//!
+//! This module uses only std, `crossbeam-utils` and `fastrand`, and names nothing else in its
+//! crate, so that another crate can include it by path.
+
+mod lane;
+mod local;
+mod pool;
+mod team;
+mod threaded;
+mod trees;
+
+use std::time::Duration;
+
+pub use pool::{Demand, Interface, Object, Pool};
+
+/// The object sizes in bytes, ordered so that any prefix is spread over the range.
+pub const SIZES: [usize; 7] = [40, 16, 64, 24, 56, 32, 48];
+
+/// The percentiles in [`Outcome::latencies`].
+pub const PERCENTILES: [f64; 6] = [50.0, 90.0, 99.0, 99.9, 99.99, 99.999];
+
+/// How a workload's objects get their sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sizes {
+    /// A run uses one type, whose size the compiler knows, as with `Box<T>`. Every word is written.
+    Typed,
+    /// Each object draws its size at run time, as with `String`. Both ends are written.
+    Mixed,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Shape {
+    Pair,
+    Batch { len: usize, shuffled: bool },
+    Churn { live: usize },
+    HandOff,
+    Mesh,
+    FanOut,
+    Larson,
+    Trees,
+    CacheScratch,
+    Latency,
+}
+
+/// A named pattern of allocations and frees.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    /// Its name on command lines and in tables.
+    pub name: &'static str,
+    /// The sizes behind its headline figure: mixed where it stands for a heap of unrelated
+    /// objects, typed where it stands for a stream of one kind of message.
+    pub sizes: Sizes,
+    shape: Shape,
+}
+
+/// Every workload that measures throughput.
+pub const WORKLOADS: [Workload; 13] = [
+    Workload::typed("pair", Shape::Pair),
+    Workload::batch("batch-64", 64, false),
+    Workload::batch("batch-4096", 4096, false),
+    Workload::mixed("churn-4Ki", Shape::Churn { live: 1 << 12 }),
+    Workload::mixed("churn-1Mi", Shape::Churn { live: 1 << 20 }),
+    Workload::batch("burst", 200_000, false),
+    Workload::batch("burst-shuffled", 200_000, true),
+    Workload::typed("hand-off", Shape::HandOff),
+    Workload::mixed("mesh", Shape::Mesh),
+    Workload::typed("fan-out", Shape::FanOut),
+    Workload::mixed("larson", Shape::Larson),
+    Workload::typed("trees", Shape::Trees),
+    Workload::typed("cache-scratch", Shape::CacheScratch),
+];
+
+/// The workload that times single operations. It takes a fixed number of samples on any budget.
+pub const LATENCY: Workload = Workload::typed("latency", Shape::Latency);
+
+impl Workload {
+    const fn typed(name: &'static str, shape: Shape) -> Self {
+        let sizes = Sizes::Typed;
+        Self { name, sizes, shape }
+    }
+
+    const fn mixed(name: &'static str, shape: Shape) -> Self {
+        let sizes = Sizes::Mixed;
+        Self { name, sizes, shape }
+    }
+
+    const fn batch(name: &'static str, len: usize, shuffled: bool) -> Self {
+        Self::typed(name, Shape::Batch { len, shuffled })
+    }
+
+    /// Every workload: [`WORKLOADS`] and [`LATENCY`].
+    pub fn all() -> impl Iterator<Item = Self> {
+        WORKLOADS.into_iter().chain([LATENCY])
+    }
+
+    /// Whether its threads affect each other. The other workloads run one copy on each thread.
+    pub fn is_threaded(&self) -> bool {
+        use Shape::*;
+        !matches!(self.shape, Pair | Batch { .. } | Churn { .. } | Trees)
+    }
+}
+
+/// When the timed phase ends. A warm-up of a quarter as much comes first.
+#[derive(Clone, Copy, Debug)]
+pub enum Budget {
+    /// After this long.
+    Time(Duration),
+    /// After each thread that allocates has made at least this many objects.
+    Objects(u64),
+}
+
+/// One run of a workload.
+#[derive(Clone, Copy, Debug)]
+pub struct Job {
+    /// What to run.
+    pub workload: Workload,
+    /// On how many threads, at least one. All are new, and start before the timing does.
+    pub threads: usize,
+    /// The size of a typed object: one of [`SIZES`].
+    pub bytes: usize,
+    /// For how long.
+    pub budget: Budget,
+}
+
+/// What a run measured.
+#[derive(Debug)]
+pub struct Outcome {
+    /// The operations of all threads in the timed phase.
+    pub operations: u64,
+    /// From the first thread's start to the last one's finish.
+    pub elapsed: Duration,
+    /// For [`LATENCY`], nanoseconds at each of [`PERCENTILES`], including one read of the clock.
+    pub latencies: Vec<u32>,
+}
+
+/// Runs `job` through pools of one type, whatever `job.bytes` says.
+///
+/// Returns `None` if the workload does not suit them. The trees need [`run_typed`].
+pub fn run<P: Pool>(job: &Job) -> Option<Outcome> {
+    Some(match job.workload.shape {
+        Shape::Batch { len, shuffled } => local::batch::<P>(job, len, shuffled),
+        Shape::HandOff => threaded::hand_off::<P>(job),
+        Shape::Mesh => threaded::mesh::<P>(job),
+        _ if P::BULK => return None,
+        Shape::Pair => local::pair::<P>(job),
+        Shape::Churn { live } => local::churn::<P>(job, live),
+        Shape::FanOut => threaded::fan_out::<P>(job),
+        Shape::Larson => threaded::larson::<P>(job),
+        Shape::CacheScratch => threaded::cache_scratch::<P>(job),
+        Shape::Latency => threaded::latency::<P>(job),
+        Shape::Trees => return None,
+    })
+}
+
+/// Runs `job` on a type of `job.bytes` bytes. Returns `None` if the workload does not suit `I`.
+pub fn run_typed<I: Interface>(job: &Job) -> Option<Outcome> {
+    match (job.workload.shape, job.bytes) {
+        (Shape::Trees, _) => trees::trees::<I>(job),
+        (_, 16) => run::<I::Pool<[u64; 2]>>(job),
+        (_, 24) => run::<I::Pool<[u64; 3]>>(job),
+        (_, 32) => run::<I::Pool<[u64; 4]>>(job),
+        (_, 40) => run::<I::Pool<[u64; 5]>>(job),
+        (_, 48) => run::<I::Pool<[u64; 6]>>(job),
+        (_, 56) => run::<I::Pool<[u64; 7]>>(job),
+        (_, 64) => run::<I::Pool<[u64; 8]>>(job),
+        _ => None,
+    }
+}

@@ -1,0 +1,216 @@
+//! The threads of one run: starting them, timing them and checking what they read.
+
+use std::hint::black_box;
+use std::ops::Range;
+use std::sync::{Barrier, OnceLock};
+use std::time::{Duration, Instant};
+use std::{panic, process, thread};
+
+use crossbeam_utils::CachePadded;
+use fastrand::Rng;
+
+use super::{Budget, Demand, Job, Outcome, Pool};
+
+/// How many operations a workload does, at least, between two looks at the clock.
+pub const STEP: usize = 4096;
+
+/// The pools of one run, each with the thread that will use it.
+pub struct Team<P> {
+    pub members: Vec<CachePadded<Member<P>>>,
+    budget: Budget,
+    short_lived: bool,
+}
+
+/// One thread's state.
+pub struct Member<P> {
+    pub pool: P,
+    pub index: usize,
+    pub rng: Rng,
+    pub tally: Tally,
+}
+
+/// What one thread wrote and read, and when it finished.
+#[derive(Default)]
+pub struct Tally {
+    next_stamp: u64,
+    /// Stamps written minus stamps read, wrapping.
+    balance: u64,
+    timed_operations: u64,
+    untimed: Duration,
+    elapsed: Duration,
+}
+
+/// Keeps the threads in step through the warm-up and the timed phase.
+pub struct Clock {
+    barrier: Barrier,
+    phases: [(Budget, OnceLock<Instant>); 2],
+}
+
+/// The end of one phase for one thread.
+pub enum End {
+    Time(Instant),
+    Stamp(u64),
+}
+
+impl<P: Pool> Team<P> {
+    pub fn new(job: &Job, demand: Demand) -> Self {
+        let members = P::open(demand).into_iter().enumerate();
+        let members = members.map(|(index, pool)| Member {
+            pool,
+            index,
+            rng: Rng::with_seed(index as u64),
+            tally: Tally {
+                next_stamp: (index as u64) << 44,
+                ..Tally::default()
+            },
+        });
+        Self {
+            members: members.map(CachePadded::new).collect(),
+            budget: job.budget,
+            short_lived: demand.short_lived,
+        }
+    }
+
+    /// A team in which no pool has more than `each` objects live.
+    pub fn holding(job: &Job, each: usize, short_lived: bool) -> Self {
+        let demand = Demand {
+            threads: job.threads,
+            each,
+            total: each * job.threads,
+            short_lived,
+        };
+        Self::new(job, demand)
+    }
+
+    /// Runs `work` on a new thread for each member. It must call [`Member::measure`] once.
+    pub fn run(mut self, work: impl Fn(&mut Member<P>, &Clock) + Sync) -> Outcome {
+        let clock = Clock::new(self.members.len(), self.budget);
+        let mut tasks: Vec<Task> = Vec::new();
+        for member in &mut self.members {
+            tasks.push(Box::new(|| work(member, &clock)));
+        }
+        on_new_threads(tasks);
+        let tallies: Vec<&Tally> = self.members.iter().map(|member| &member.tally).collect();
+        add_up(&tallies, self.short_lived || !P::OVERWRITES)
+    }
+}
+
+impl<P: Pool> Member<P> {
+    /// Makes `len` objects in an empty batch.
+    #[inline(never)]
+    pub fn fill(&mut self, batch: &mut Vec<P::Handle>, len: usize) {
+        self.pool.fill(self.tally.stamps(len), batch);
+        black_box(batch);
+    }
+
+    /// Frees a whole batch.
+    #[inline(never)]
+    pub fn drain(&mut self, batch: &mut Vec<P::Handle>) {
+        self.tally.read(self.pool.drain(batch));
+    }
+
+    /// Runs `phase` to warm up and again on the clock, each time together with the other threads.
+    pub fn measure(&mut self, clock: &Clock, phase: &mut dyn FnMut(&mut Self, &End)) {
+        for (budget, start) in &clock.phases {
+            clock.barrier.wait();
+            let start = *start.get_or_init(Instant::now);
+            let first = self.tally.next_stamp;
+            self.tally.untimed = Duration::ZERO;
+            let end = match *budget {
+                Budget::Time(time) => End::Time(start + time),
+                Budget::Objects(objects) => End::Stamp(first + objects),
+            };
+            phase(self, &end);
+            self.tally.elapsed = start.elapsed() - self.tally.untimed;
+            self.tally.timed_operations = self.tally.next_stamp - first;
+        }
+        clock.barrier.wait();
+    }
+
+    /// Measures `step`, done over and over.
+    pub fn repeat(&mut self, clock: &Clock, step: &mut dyn FnMut(&mut Self)) {
+        self.measure(clock, &mut |member, end| member.until(end, step));
+    }
+
+    /// Does `step` once, and again until the phase ends.
+    pub fn until(&mut self, end: &End, step: &mut dyn FnMut(&mut Self)) {
+        loop {
+            step(self);
+            match *end {
+                End::Time(time) if Instant::now() >= time => return,
+                End::Stamp(stamp) if self.tally.next_stamp >= stamp => return,
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Tally {
+    /// Takes the stamps for `len` new objects.
+    #[inline]
+    pub fn stamps(&mut self, len: usize) -> Range<u64> {
+        let (first, len) = (self.next_stamp, len as u64);
+        let sum = first.wrapping_mul(len).wrapping_add(len * (len - 1) / 2);
+        self.balance = self.balance.wrapping_add(sum);
+        self.next_stamp += len;
+        first..self.next_stamp
+    }
+
+    /// Notes the sum of some stamps that were read back.
+    #[inline]
+    pub fn read(&mut self, sum: u64) {
+        self.balance = self.balance.wrapping_sub(sum);
+    }
+
+    /// Leaves `work` out of this thread's time.
+    pub fn untimed(&mut self, work: impl FnOnce()) {
+        let start = Instant::now();
+        work();
+        self.untimed += start.elapsed();
+    }
+}
+
+impl Clock {
+    fn new(threads: usize, budget: Budget) -> Self {
+        let warm_up = match budget {
+            Budget::Time(time) => Budget::Time(time / 4),
+            Budget::Objects(objects) => Budget::Objects(objects / 4),
+        };
+        Self {
+            barrier: Barrier::new(threads),
+            phases: [warm_up, budget].map(|budget| (budget, OnceLock::new())),
+        }
+    }
+}
+
+/// Boxed, so that the code that starts threads is compiled once and not once for each pool type.
+pub type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
+
+/// Gives each task a thread, and waits until they have exited, thread-local destructors included.
+pub fn on_new_threads(tasks: Vec<Task>) {
+    // The other threads would wait for ever for one that unwound.
+    let run = |task| {
+        panic::catch_unwind(panic::AssertUnwindSafe(task)).unwrap_or_else(|_| process::abort())
+    };
+    thread::scope(|scope| {
+        let spawn = |task| scope.spawn(move || run(task));
+        let threads: Vec<_> = tasks.into_iter().map(spawn).collect();
+        for thread in threads {
+            thread.join().expect("a panic aborts");
+        }
+    });
+}
+
+fn add_up(tallies: &[&Tally], must_balance: bool) -> Outcome {
+    let balances = tallies.iter().map(|tally| tally.balance);
+    assert!(
+        !must_balance || balances.fold(0, u64::wrapping_add) == 0,
+        "an object was lost, or changed while it was live"
+    );
+    let times = tallies.iter().map(|tally| tally.elapsed);
+    Outcome {
+        operations: tallies.iter().map(|tally| tally.timed_operations).sum(),
+        elapsed: times.max().unwrap_or_default(),
+        latencies: Vec::new(),
+    }
+}
