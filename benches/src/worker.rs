@@ -28,6 +28,16 @@ pub const ALLOCATORS: [&str; 6] = [
     "system",
 ];
 
+/// The whole programs in a `programs-` binary.
+pub const PROGRAMS: [&str; 7] = [
+    "tokio", "json", "regex", "btree", "strings", "buffers", "server",
+];
+
+/// The time between two samples of resident memory in a timeline.
+pub const TIMELINE_TICK: Duration = Duration::from_millis(50);
+/// How many samples a timeline has.
+pub const TIMELINE_TICKS: u32 = 80;
+
 /// The numbers that answer a request, or what was wrong with it.
 pub type Answer = Result<Vec<f64>, Box<dyn Error>>;
 
@@ -121,7 +131,10 @@ impl Worker {
     /// Starts the worker binary at `path`.
     pub fn spawn(path: &Path) -> io::Result<Self> {
         let mut command = Command::new(path);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let answers = BufReader::new(child.stdout.take().expect("it is piped"));
         Ok(Self { child, answers })
     }

@@ -133,7 +133,9 @@ impl<T: Object> Pool for BulkPool<T> {
     #[inline]
     fn drain(&mut self, batch: &mut Vec<Raw>) -> u64 {
         // SAFETY: each handle is the only pointer to a `T`.
-        let stamps = batch.iter().map(|raw| unsafe { *T::stamp(&mut *raw.get()) });
+        let stamps = batch
+            .iter()
+            .map(|raw| unsafe { *T::stamp(&mut *raw.get()) });
         let sum = stamps.fold(0, u64::wrapping_add);
         // SAFETY: they came from granule with this layout, and are forgotten next.
         unsafe { Granule.dealloc_bulk(Layout::new::<T>(), pointers(batch)) };

@@ -45,7 +45,7 @@ pub fn batch<P: Pool>(job: &Job, len: usize, shuffled: bool) -> Outcome {
 /// Replaces a random one of `live` objects.
 pub fn churn<P: Pool>(job: &Job, live: usize) -> Outcome {
     Team::<P>::holding(job, live + 1, false).run(|member, clock| {
-        with_table(member, clock, live, &|member, table| {
+        with_table(member, clock, live, |member, table| {
             replace(member, table, STEP);
         });
     })
@@ -56,7 +56,7 @@ pub fn with_table<P: Pool>(
     member: &mut Member<P>,
     clock: &Clock,
     live: usize,
-    step: &dyn Fn(&mut Member<P>, &mut [P::Handle]),
+    step: impl Fn(&mut Member<P>, &mut [P::Handle]),
 ) {
     let mut table = Vec::with_capacity(live);
     member.fill(&mut table, live);

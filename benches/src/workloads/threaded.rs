@@ -140,7 +140,7 @@ pub fn larson<P: Pool>(job: &Job) -> Outcome {
     const LIVE: usize = 4096;
     const LIFETIME: usize = 8 * LIVE;
     Team::<P>::holding(job, LIVE + 1, false).run(|member, clock| {
-        with_table(member, clock, LIVE, &|member, table| {
+        with_table(member, clock, LIVE, |member, table| {
             on_new_threads(vec![Box::new(|| replace(member, table, LIFETIME))]);
         });
     })

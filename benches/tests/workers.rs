@@ -1,0 +1,92 @@
+//! Every contender survives every workload that suits it.
+//!
+//! A run aborts unless the stamps read add up to the stamps written, so a design that gave one slot
+//! to two owners would fail here.
+
+use std::path::Path;
+use std::process::Command;
+
+use granule_benches::contenders::{CLASSIC, Contender, GLOBAL, GRANULE, TYPED_PEERS};
+use granule_benches::worker::{ALLOCATORS, Worker};
+use granule_benches::workloads::{PERCENTILES, SIZES, Workload};
+
+const GRANULE_WORKER: &str = env!("CARGO_BIN_EXE_worker-granule");
+
+fn spawn(name: &str) -> Worker {
+    Worker::spawn(&Path::new(GRANULE_WORKER).with_file_name(format!("worker-{name}"))).unwrap()
+}
+
+fn suits(workload: &str, contender: &str) -> bool {
+    let batched = ["batch", "burst", "hand-off", "mesh"];
+    match contender {
+        "bulk" | "new-many" => batched.iter().any(|name| workload.starts_with(name)),
+        "alloc" => workload != "trees",
+        _ => true,
+    }
+}
+
+fn runs_everything(worker: &str, contenders: &[Contender]) {
+    const OBJECTS: usize = 50_000;
+    let mut worker = spawn(worker);
+    let mut sizes = SIZES.iter().cycle();
+    for Contender { name: via, .. } in contenders {
+        for workload in Workload::all() {
+            let counts: &[usize] = match workload.name {
+                "latency" => &[2],
+                _ if workload.is_threaded() => &[1, 2, 5],
+                _ => &[1],
+            };
+            for threads in counts {
+                let (name, bytes) = (workload.name, sizes.next().unwrap());
+                let request = format!(
+                    "{name} --via {via} --threads {threads} --bytes {bytes} --objects {OBJECTS}"
+                );
+                let answer = worker.ask(&request).expect(&request);
+                assert_eq!(!answer.is_empty(), suits(name, via), "{request}");
+                if let [_, operations, latencies @ ..] = &answer[..] {
+                    assert!(*operations >= OBJECTS as f64, "{request}");
+                    assert_eq!(latencies.len() == PERCENTILES.len(), name == "latency");
+                    assert!(latencies.is_sorted());
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn global_allocators() {
+    for allocator in ALLOCATORS {
+        runs_everything(allocator, GLOBAL);
+    }
+}
+
+#[test]
+fn granule_interfaces() {
+    runs_everything("granule", GRANULE);
+}
+
+#[test]
+fn typed_peers() {
+    runs_everything("pools", TYPED_PEERS);
+}
+
+#[test]
+fn classic_designs() {
+    runs_everything("pools", CLASSIC);
+}
+
+#[test]
+fn a_bad_request_is_explained() {
+    for (request, complaint) in [
+        ("nothing", "no workload is named nothing"),
+        ("pair --via opool", "no contender named opool"),
+        ("pair --bytes 20", "steps of 8"),
+        ("pair --threads 0", "at least 1"),
+        ("pair --fast", "expected one name"),
+    ] {
+        let mut command = Command::new(GRANULE_WORKER);
+        let output = command.args(request.split(' ')).output().unwrap();
+        assert!(!output.status.success());
+        assert!(String::from_utf8_lossy(&output.stderr).contains(complaint));
+    }
+}
