@@ -57,7 +57,7 @@ fn a_first_allocation_recovers() {
 /// Makes, doubles and frees a zeroed block of each kind, checking its contents throughout.
 fn use_every_size() -> bool {
     let mut complete = true;
-    for size in [48, 3000, 40_000, 3 * SLAB, LARGE_MAX, LARGE_MAX + 1] {
+    for size in [48, 3000, 40_000, 3 * SLAB, LARGE_MAX, LARGE_MAX + 8] {
         let mut layout = Layout::from_size_align(size, 8).unwrap();
         let probes = || (0..size).step_by(SLAB / 2).chain([size - 1]);
         // SAFETY: the block is used within its size, and freed with its current layout.

@@ -44,10 +44,7 @@ pub struct Recorder<A> {
 impl<A> Recorder<A> {
     /// Wraps `inner`, not yet recording.
     pub const fn new(inner: A) -> Self {
-        Self {
-            inner,
-            log: Mutex::new(None),
-        }
+        Self { inner, log: Mutex::new(None) }
     }
 
     /// Begins a new recording.
@@ -96,11 +93,7 @@ impl<A> Recorder<A> {
             let new = call();
             let failed = new.is_null() && size != 0;
             if let (Some(log), false) = (log, failed) {
-                log.push(Event {
-                    old: old.addr(),
-                    new: new.addr(),
-                    size,
-                });
+                log.push(Event { old: old.addr(), new: new.addr(), size });
             }
             new
         })
@@ -111,16 +104,12 @@ impl<A> Recorder<A> {
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Recorder<A> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract is `inner`'s.
-        self.logged(null_mut(), layout.size(), || unsafe {
-            self.inner.alloc(layout)
-        })
+        self.logged(null_mut(), layout.size(), || unsafe { self.inner.alloc(layout) })
     }
 
     unsafe fn realloc(&self, ptr: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's contract is `inner`'s.
-        self.logged(ptr, size, || unsafe {
-            self.inner.realloc(ptr, layout, size)
-        })
+        self.logged(ptr, size, || unsafe { self.inner.realloc(ptr, layout, size) })
     }
 
     unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {

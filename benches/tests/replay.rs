@@ -31,22 +31,14 @@ fn replay(args: &[&str], stdin: &[u8]) -> Output {
 }
 
 fn rows(output: &Output) -> Vec<Row> {
-    assert!(
-        output.status.success() && output.stderr.is_empty(),
-        "{output:?}"
-    );
-    csv::Reader::from_reader(&output.stdout[..])
-        .deserialize()
-        .map(Result::unwrap)
-        .collect()
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    csv::Reader::from_reader(&output.stdout[..]).deserialize().map(Result::unwrap).collect()
 }
 
 /// The footprint in KiB of `body` on one allocator.
 fn footprint(allocator: &str, body: &str) -> f64 {
     let trace = format!("0\n0\n{}\n1\n{body}", body.lines().count());
-    rows(&replay(&["-a", allocator, "/dev/stdin"], trace.as_bytes()))[0]
-        .footprint
-        .unwrap()
+    rows(&replay(&["-a", allocator, "/dev/stdin"], trace.as_bytes()))[0].footprint.unwrap()
 }
 
 #[test]
@@ -55,10 +47,7 @@ fn built_in_traces_are_valid_on_every_allocator_and_add_up() {
     let of = |name: &'static str| rows.iter().filter(move |row| row.trace == name);
     assert_eq!(rows.len(), 3 * 15);
     for ((server, shed), total) in of("server.rep").zip(of("shed.rep")).zip(of("total")) {
-        assert_eq!(
-            (&server.allocator, &shed.allocator),
-            (&total.allocator, &total.allocator)
-        );
+        assert_eq!((&server.allocator, &shed.allocator), (&total.allocator, &total.allocator));
         assert_eq!(total.operations, server.operations + shed.operations);
         assert!(
             (server.footprint.unwrap() + shed.footprint.unwrap() - total.footprint.unwrap()).abs()
@@ -91,10 +80,8 @@ fn footprint_leaves_out_the_replayer() {
 
 #[test]
 fn a_recording_replays() {
-    let recording = Command::new(env!("CARGO_BIN_EXE_record"))
-        .args(["server", "20"])
-        .output()
-        .unwrap();
+    let recording =
+        Command::new(env!("CARGO_BIN_EXE_record")).args(["server", "20"]).output().unwrap();
     let rows = rows(&replay(&["-a", "granule", "/dev/stdin"], &recording.stdout));
     assert_eq!((&*rows[0].trace, &*rows[0].valid), ("stdin", "yes"));
     assert!(rows[0].operations > 40);
@@ -103,11 +90,7 @@ fn a_recording_replays() {
 #[test]
 fn bad_input_fails_with_the_file_and_the_line() {
     for (file, text, expected) in [
-        (
-            "/dev/stdin",
-            "0\n1\n2\n1\na 0 8\nf 1\n",
-            "error: /dev/stdin:6: id 1 is not live\n",
-        ),
+        ("/dev/stdin", "0\n1\n2\n1\na 0 8\nf 1\n", "error: /dev/stdin:6: id 1 is not live\n"),
         ("missing.rep", "", "error: missing.rep: "),
     ] {
         let output = replay(&[file], text.as_bytes());

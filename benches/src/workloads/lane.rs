@@ -33,8 +33,7 @@ impl<H> Lane<H> {
     /// Waits for room, and swaps `batch` for an empty one.
     pub fn send(&self, batch: &mut Vec<H>) {
         let turn = self.sent.value.load(Relaxed);
-        self.received
-            .wait_for((turn + 1).saturating_sub(self.cells.len()));
+        self.received.wait_for((turn + 1).saturating_sub(self.cells.len()));
         self.swap(turn, batch);
         self.sent.set(turn + 1);
     }

@@ -59,10 +59,7 @@ impl<P: Pool> Team<P> {
             pool,
             index,
             rng: Rng::with_seed(index as u64),
-            tally: Tally {
-                next_stamp: (index as u64) << 44,
-                ..Tally::default()
-            },
+            tally: Tally { next_stamp: (index as u64) << 44, ..Tally::default() },
         });
         Self {
             members: members.map(CachePadded::new).collect(),
@@ -73,12 +70,7 @@ impl<P: Pool> Team<P> {
 
     /// A team in which no pool has more than `each` objects live.
     pub fn holding(job: &Job, each: usize, short_lived: bool) -> Self {
-        let demand = Demand {
-            threads: job.threads,
-            each,
-            total: each * job.threads,
-            short_lived,
-        };
+        let demand = Demand { threads: job.threads, each, total: each * job.threads, short_lived };
         Self::new(job, demand)
     }
 

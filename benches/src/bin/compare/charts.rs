@@ -73,11 +73,7 @@ fn lines(len: usize, value: impl Fn(&str, usize) -> Option<f64>) -> Vec<Line> {
     let line = |(name, colour): (&'static str, RGBColor)| {
         let values = (0..len).map(|at| value(name, at)).collect::<Option<_>>()?;
         let style = colour.stroke_width(if name == "granule" { 4 } else { 2 });
-        Some(Line {
-            name,
-            style,
-            values,
-        })
+        Some(Line { name, style, values })
     };
     COLOURS.into_iter().filter_map(line).collect()
 }
@@ -98,9 +94,7 @@ fn throughput(cases: &[Measured]) -> Panel {
         ticks: cases.iter().map(|case| threads(case).to_string()).collect(),
         logarithmic: false,
         shaded_from,
-        lines: lines(cases.len(), |name, at| {
-            Some(1e3 / cases[at].median(name, 0)?)
-        }),
+        lines: lines(cases.len(), |name, at| Some(1e3 / cases[at].median(name, 0)?)),
     }
 }
 
@@ -113,9 +107,7 @@ fn latency(measured: &Measured) -> Panel {
         ticks: PERCENTILES.iter().map(f64::to_string).collect(),
         logarithmic: true,
         shaded_from: None,
-        lines: lines(PERCENTILES.len(), |name, at| {
-            Some(value(name, at)?.max(1.0).log10())
-        }),
+        lines: lines(PERCENTILES.len(), |name, at| Some(value(name, at)?.max(1.0).log10())),
     }
 }
 
@@ -128,9 +120,7 @@ fn resident(measured: &Measured) -> Panel {
         ticks: (0..TIMELINE_TICKS).map(seconds).collect(),
         logarithmic: false,
         shaded_from: None,
-        lines: lines(TIMELINE_TICKS as usize, |name, at| {
-            measured.median(name, at)
-        }),
+        lines: lines(TIMELINE_TICKS as usize, |name, at| measured.median(name, at)),
     }
 }
 
@@ -161,18 +151,10 @@ fn legend(lines: &[Line], area: &Area) -> Result<()> {
 }
 
 fn plot(panel: &Panel, area: &Area) -> Result<()> {
-    let values = || {
-        panel
-            .lines
-            .iter()
-            .flat_map(|line| line.values.iter().copied())
-    };
+    let values = || panel.lines.iter().flat_map(|line| line.values.iter().copied());
     let highest = values().fold(0.0, f64::max);
     let (bottom, top) = match panel.logarithmic {
-        true => (
-            values().fold(highest, f64::min).floor(),
-            highest.floor() + 1.0,
-        ),
+        true => (values().fold(highest, f64::min).floor(), highest.floor() + 1.0),
         false => (0.0, highest * 1.05),
     };
     let last = (panel.ticks.len() - 1).max(1);
@@ -196,11 +178,7 @@ fn plot(panel: &Panel, area: &Area) -> Result<()> {
         .x_desc(&panel.x_title)
         .y_desc(panel.y_title)
         .x_labels(12)
-        .y_labels(if panel.logarithmic {
-            (top - bottom) as usize + 1
-        } else {
-            8
-        })
+        .y_labels(if panel.logarithmic { (top - bottom) as usize + 1 } else { 8 })
         .x_label_formatter(&|&x| panel.ticks.get(x).cloned().unwrap_or_default())
         .y_label_formatter(&y_label)
         .draw()?;

@@ -23,11 +23,8 @@ struct Block {
 impl Block {
     /// The pattern, from word `first` on.
     fn pattern(self, first: usize) -> impl Iterator<Item = [u8; 8]> {
-        (first as u64..).map(move |at| {
-            self.seed
-                .wrapping_add(at.wrapping_mul(SCATTER))
-                .to_le_bytes()
-        })
+        (first as u64..)
+            .map(move |at| self.seed.wrapping_add(at.wrapping_mul(SCATTER)).to_le_bytes())
     }
 
     /// # Safety
@@ -50,10 +47,7 @@ impl Block {
         // SAFETY: the caller's promise.
         let (words, rest) = unsafe { slice::from_raw_parts(self.ptr, size) }.as_chunks::<8>();
         let last = self.pattern(words.len()).next();
-        words
-            .iter()
-            .zip(self.pattern(0))
-            .all(|(word, expected)| *word == expected)
+        words.iter().zip(self.pattern(0)).all(|(word, expected)| *word == expected)
             && last.is_some_and(|expected| expected.starts_with(rest))
     }
 }
@@ -66,17 +60,8 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(peak_blocks: u32) -> Self {
-        let blocks = vec![
-            Block {
-                ptr: null_mut(),
-                seed: 0
-            };
-            peak_blocks as usize
-        ];
-        Self {
-            blocks,
-            seeds: fastrand::Rng::with_seed(0),
-        }
+        let blocks = vec![Block { ptr: null_mut(), seed: 0 }; peak_blocks as usize];
+        Self { blocks, seeds: fastrand::Rng::with_seed(0) }
     }
 
     /// Carries out `op`, and fails if the allocator broke a rule.
@@ -90,33 +75,21 @@ impl Checker {
         // table owns and has filled. A new pointer is used only after the test for null.
         unsafe {
             if new < old {
-                ensure!(
-                    block.is_intact(old),
-                    "a live block was overlapped or overwritten"
-                );
+                ensure!(block.is_intact(old), "a live block was overlapped or overwritten");
             }
             if new == 0 {
                 subject.free(block.ptr, old);
                 return Ok(());
             }
             if old == 0 {
-                *block = Block {
-                    ptr: subject.alloc(new),
-                    seed: self.seeds.u64(..),
-                };
+                *block = Block { ptr: subject.alloc(new), seed: self.seeds.u64(..) };
             } else {
                 block.ptr = subject.realloc(block.ptr, old, new);
             }
             ensure!(!block.ptr.is_null(), "out of memory");
-            ensure!(
-                block.ptr.addr().is_multiple_of(ALIGN),
-                "a block is not aligned to {ALIGN}"
-            );
+            ensure!(block.ptr.addr().is_multiple_of(ALIGN), "a block is not aligned to {ALIGN}");
             let kept = old.min(new);
-            ensure!(
-                block.is_intact(kept),
-                "a block's contents differ after realloc"
-            );
+            ensure!(block.is_intact(kept), "a block's contents differ after realloc");
             block.fill(kept, new);
         }
         Ok(())
@@ -154,28 +127,17 @@ mod tests {
         for (offsets, expected) in [
             ([0, 24, 24], None),
             ([0, 28, 28], Some("a block is not aligned to 8")),
-            (
-                [0, 0, 0],
-                Some("a live block was overlapped or overwritten"),
-            ),
-            (
-                [0, 16, 16],
-                Some("a live block was overlapped or overwritten"),
-            ),
+            ([0, 0, 0], Some("a live block was overlapped or overwritten")),
+            ([0, 16, 16], Some("a live block was overlapped or overwritten")),
             ([0, 24, 64], Some("a block's contents differ after realloc")),
             ([0, 24, usize::MAX], Some("out of memory")),
         ] {
             let mut subject = Scripted(vec![0; 16], offsets.into_iter());
             let mut checker = Checker::new(trace.peak_blocks);
             // SAFETY: one trace, stopped at the first fault; every block is inside the buffer.
-            let run = trace
-                .ops
-                .iter()
-                .try_for_each(|&op| unsafe { checker.apply(&mut subject, op) });
-            assert_eq!(
-                run.err().map(|fault| fault.to_string()).as_deref(),
-                expected
-            );
+            let run =
+                trace.ops.iter().try_for_each(|&op| unsafe { checker.apply(&mut subject, op) });
+            assert_eq!(run.err().map(|fault| fault.to_string()).as_deref(), expected);
         }
     }
 }

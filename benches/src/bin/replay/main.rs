@@ -71,30 +71,17 @@ fn run(args: &Args) -> Result<()> {
         let read = |&(name, text): &(&str, &[u8])| Ok((name.into(), Trace::read(name, text)?));
         BUILT_IN.iter().map(read).collect::<Result<_>>()?
     } else {
-        args.files
-            .iter()
-            .map(|path| open(path))
-            .collect::<Result<_>>()?
+        args.files.iter().map(|path| open(path)).collect::<Result<_>>()?
     };
-    let measured = traces
-        .iter()
-        .progress()
-        .map(|(name, trace)| args.plan.measure(name, trace));
+    let measured = traces.iter().progress().map(|(name, trace)| args.plan.measure(name, trace));
     let by_trace: Vec<Vec<Row>> = measured.collect();
     let totals: Vec<Row> = (0..args.plan.allocators.len())
         .map(|nth| Row::total(&by_trace.iter().map(|rows| &rows[nth]).collect::<Vec<_>>()))
         .collect();
     let rows: Vec<Row> = by_trace.into_iter().flatten().chain(totals).collect();
-    let print = if args.csv {
-        report::print_csv
-    } else {
-        report::print_table
-    };
+    let print = if args.csv { report::print_csv } else { report::print_table };
     print(&rows)?;
-    ensure!(
-        rows.iter().all(|row| row.verdict != Verdict::Invalid),
-        "a run was not valid"
-    );
+    ensure!(rows.iter().all(|row| row.verdict != Verdict::Invalid), "a run was not valid");
     Ok(())
 }
 
@@ -102,8 +89,5 @@ fn run(args: &Args) -> Result<()> {
 fn open(path: &Path) -> Result<(String, Trace)> {
     let shown = path.display().to_string();
     let trace = Trace::read(&shown, File::open(path).context(shown.clone())?)?;
-    Ok((
-        path.file_name().unwrap_or_default().display().to_string(),
-        trace,
-    ))
+    Ok((path.file_name().unwrap_or_default().display().to_string(), trace))
 }

@@ -35,13 +35,7 @@ impl Plan {
     pub fn measure(&self, name: &str, trace: &Trace) -> Vec<Row> {
         let check = |&allocator: &Allocator| {
             let footprint = Job::Check.spawn(allocator, trace, self.timeout);
-            (
-                allocator,
-                footprint.map(|footprint| Samples {
-                    footprint,
-                    seconds: Vec::new(),
-                }),
-            )
+            (allocator, footprint.map(|footprint| Samples { footprint, seconds: Vec::new() }))
         };
         let mut results: Vec<_> = self.allocators.iter().map(check).collect();
         for _ in 0..self.rounds {
@@ -56,9 +50,8 @@ impl Plan {
                 }
             }
         }
-        let rows = results
-            .into_iter()
-            .map(|(allocator, result)| row(name, trace, allocator, result));
+        let rows =
+            results.into_iter().map(|(allocator, result)| row(name, trace, allocator, result));
         rows.collect()
     }
 }
@@ -66,20 +59,13 @@ impl Plan {
 fn row(name: &str, trace: &Trace, allocator: Allocator, result: Result<Samples>) -> Row {
     let allocator = worker::name(allocator);
     let (verdict, footprint, seconds) = match result {
-        Ok(Samples {
-            footprint,
-            mut seconds,
-        }) => {
+        Ok(Samples { footprint, mut seconds }) => {
             seconds.sort_by(f64::total_cmp);
             (Verdict::Valid, footprint, seconds[seconds.len() / 2])
         }
         Err(error) => {
             eprintln!("{name}: {allocator}: {error:#}");
-            let verdict = if error.is::<TimedOut>() {
-                Verdict::TimedOut
-            } else {
-                Verdict::Invalid
-            };
+            let verdict = if error.is::<TimedOut>() { Verdict::TimedOut } else { Verdict::Invalid };
             (verdict, f64::NAN, f64::NAN)
         }
     };

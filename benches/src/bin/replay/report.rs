@@ -43,9 +43,7 @@ impl Row {
         Self {
             trace: "total".into(),
             allocator: rows[0].allocator.clone(),
-            verdict: rows
-                .iter()
-                .fold(Verdict::Valid, |worst, row| worst.max(row.verdict)),
+            verdict: rows.iter().fold(Verdict::Valid, |worst, row| worst.max(row.verdict)),
             operations: sum(|row| row.operations),
             payload: sum(|row| row.payload),
             footprint: sum(|row| row.footprint),
@@ -61,11 +59,7 @@ impl Row {
             Verdict::Invalid => ("no", false),
         };
         let figure = |value: f64, places| {
-            if measured {
-                format!("{value:.places$}")
-            } else {
-                String::new()
-            }
+            if measured { format!("{value:.places$}") } else { String::new() }
         };
         [
             self.trace.clone(),
@@ -95,7 +89,6 @@ pub fn print_table(rows: &[Row]) -> Result<()> {
 pub fn print_csv(rows: &[Row]) -> Result<()> {
     let mut csv = csv::Writer::from_writer(io::stdout());
     csv.write_record(COLUMNS)?;
-    rows.iter()
-        .try_for_each(|row| csv.write_record(row.cells()))?;
+    rows.iter().try_for_each(|row| csv.write_record(row.cells()))?;
     Ok(csv.flush()?)
 }

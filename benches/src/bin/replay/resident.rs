@@ -32,24 +32,14 @@ impl Resident {
         // SAFETY: `sysconf` has no preconditions.
         let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let baseline = anonymous_bytes(&rollup)?;
-        Ok(Self {
-            rollup,
-            page_size,
-            baseline,
-            last: (0, faults()),
-            peak: 0,
-        })
+        Ok(Self { rollup, page_size, baseline, last: (0, faults()), peak: 0 })
     }
 
     /// Returns the peak over all calls so far, in bytes.
     pub fn peak(&mut self) -> Result<usize> {
         let faults = faults();
         let at_most = self.last.0 + (faults - self.last.1) * self.page_size;
-        let slack = if self.peak > EXACT_UP_TO {
-            self.peak / PRECISION
-        } else {
-            0
-        };
+        let slack = if self.peak > EXACT_UP_TO { self.peak / PRECISION } else { 0 };
         if at_most > self.peak + slack {
             let now = anonymous_bytes(&self.rollup)?.saturating_sub(self.baseline);
             self.last = (now, faults);
@@ -64,10 +54,7 @@ fn anonymous_bytes(rollup: &File) -> Result<usize> {
     let length = rollup.read_at(&mut buffer, 0)?;
     let mut words = str::from_utf8(&buffer[..length])?.split_ascii_whitespace();
     words.find(|&word| word == "Anonymous:");
-    let kib: usize = words
-        .next()
-        .context("smaps_rollup has no Anonymous line")?
-        .parse()?;
+    let kib: usize = words.next().context("smaps_rollup has no Anonymous line")?.parse()?;
     Ok(kib << 10)
 }
 

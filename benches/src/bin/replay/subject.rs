@@ -55,17 +55,11 @@ impl<A: GlobalAlloc> Subject for Global<A> {
 
     unsafe fn free(&mut self, ptr: *mut u8, size: usize) {
         // SAFETY: the block was made with this layout.
-        unsafe {
-            self.0
-                .dealloc(ptr, Layout::from_size_align_unchecked(size, ALIGN))
-        }
+        unsafe { self.0.dealloc(ptr, Layout::from_size_align_unchecked(size, ALIGN)) }
     }
 
     unsafe fn realloc(&mut self, ptr: *mut u8, old: usize, new: usize) -> *mut u8 {
         // SAFETY: the block was made with this layout, and `new` is in range.
-        unsafe {
-            self.0
-                .realloc(ptr, Layout::from_size_align_unchecked(old, ALIGN), new)
-        }
+        unsafe { self.0.realloc(ptr, Layout::from_size_align_unchecked(old, ALIGN), new) }
     }
 }

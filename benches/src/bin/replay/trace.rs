@@ -75,20 +75,11 @@ impl Reader {
     fn next_line(&mut self, input: impl BufRead, line: &mut String) -> Result<bool> {
         line.clear();
         if input.take(MAX_LINE as u64 + 1).read_line(line)? == 0 {
-            ensure!(
-                !self.trace.ops.is_empty(),
-                "the file ends before its first operation"
-            );
+            ensure!(!self.trace.ops.is_empty(), "the file ends before its first operation");
             return Ok(false);
         }
-        ensure!(
-            !line.trim().contains('\r'),
-            "a line ends in CR alone: use LF or CRLF"
-        );
-        ensure!(
-            line.len() <= MAX_LINE,
-            "the line is past the limit of {MAX_LINE} bytes"
-        );
+        ensure!(!line.trim().contains('\r'), "a line ends in CR alone: use LF or CRLF");
+        ensure!(line.len() <= MAX_LINE, "the line is past the limit of {MAX_LINE} bytes");
         let mut words = line.split_whitespace();
         let Some(first) = words.next() else {
             return Ok(true);
@@ -108,10 +99,7 @@ impl Reader {
         kind: &str,
         mut words: impl Iterator<Item = &'a str>,
     ) -> Result<()> {
-        ensure!(
-            matches!(kind, "a" | "r" | "f"),
-            "unknown operation {kind:?}: expected a, r or f"
-        );
+        ensure!(matches!(kind, "a" | "r" | "f"), "unknown operation {kind:?}: expected a, r or f");
         ensure!(
             (self.trace.ops.len() as u64) < MAX_COUNT,
             "the trace is past the limit of {MAX_COUNT} operations"
@@ -155,11 +143,7 @@ impl Reader {
     fn finish(mut self) -> Trace {
         let mut left: Vec<_> = self.live.into_iter().collect();
         left.sort_unstable_by_key(|&(id, _)| id);
-        let frees = left.iter().map(|&(_, last)| Op {
-            old: last.new,
-            new: 0,
-            ..last
-        });
+        let frees = left.iter().map(|&(_, last)| Op { old: last.new, new: 0, ..last });
         self.trace.ops.extend(frees);
         self.trace
     }
@@ -167,13 +151,8 @@ impl Reader {
 
 fn number(word: Option<&str>, what: &str, limit: u64) -> Result<u64> {
     let word = word.with_context(|| format!("the {what} is missing"))?;
-    let value: u64 = word
-        .parse()
-        .with_context(|| format!("bad {what} {word:?}"))?;
-    ensure!(
-        value <= limit,
-        "{what} {value} is past the limit of {limit}"
-    );
+    let value: u64 = word.parse().with_context(|| format!("bad {what} {word:?}"))?;
+    ensure!(value <= limit, "{what} {value} is past the limit of {limit}");
     Ok(value)
 }
 
@@ -188,20 +167,13 @@ mod tests {
     }
 
     fn ops(trace: &Trace) -> Vec<(u32, u32, u32)> {
-        trace
-            .ops
-            .iter()
-            .map(|op| (op.index, op.old, op.new))
-            .collect()
+        trace.ops.iter().map(|op| (op.index, op.old, op.new)).collect()
     }
 
     #[test]
     fn reads_operations_and_peaks() {
         let trace = read(PLAIN).unwrap();
-        assert_eq!(
-            ops(&trace),
-            [(0, 0, 10), (1, 0, 20), (0, 10, 30), (1, 20, 0), (0, 30, 0)]
-        );
+        assert_eq!(ops(&trace), [(0, 0, 10), (1, 0, 20), (0, 10, 30), (1, 20, 0), (0, 30, 0)]);
         assert_eq!((trace.peak_blocks, trace.peak_payload), (2, 50));
     }
 
@@ -211,10 +183,7 @@ mod tests {
         for text in [
             PLAIN.replace('\n', "\r\n").into_bytes(),
             format!("\n{}", PLAIN.replace('\n', "\n\n \t\n")).into_bytes(),
-            PLAIN
-                .replace(' ', " \t ")
-                .replace('\n', " \n\t")
-                .into_bytes(),
+            PLAIN.replace(' ', " \t ").replace('\n', " \n\t").into_bytes(),
             PLAIN.trim_end().into(),
             marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             marked.into_bytes(),
@@ -226,10 +195,8 @@ mod tests {
     #[test]
     fn neither_counts_nor_ids_size_the_table() {
         let id = u64::MAX;
-        let trace = read(format!(
-            "{id}\n100000000\n100000000\n1\na {id} 8\nf {id}\na 0 8\nf 0\n"
-        ))
-        .unwrap();
+        let trace =
+            read(format!("{id}\n100000000\n100000000\n1\na {id} 8\nf {id}\na 0 8\nf 0\n")).unwrap();
         assert_eq!(trace.peak_blocks, 1);
         assert!(trace.ops.capacity() < 100);
     }
@@ -255,29 +222,17 @@ mod tests {
             (body("a -1 8"), "6: bad id \"-1\""),
             (body("a 0 1,024"), "6: bad size \"1,024\""),
             (body("a 0 99999999999999999999"), "6: bad size"),
-            (
-                body("a 0 1073741825"),
-                "6: size 1073741825 is past the limit",
-            ),
+            (body("a 0 1073741825"), "6: size 1073741825 is past the limit"),
             (body(&huge), "10: the live blocks are past the limit"),
             (body(&"9".repeat(5000)), "6: the line is past the limit"),
-            (
-                "0\n100000001\n".into(),
-                "2: id count 100000001 is past the limit",
-            ),
-            (
-                "0\n1\n100000001\n".into(),
-                "3: operation count 100000001 is past",
-            ),
+            ("0\n100000001\n".into(), "2: id count 100000001 is past the limit"),
+            ("0\n1\n100000001\n".into(), "3: operation count 100000001 is past"),
             ("a 0 8\n".into(), "1: bad suggested heap size \"a\""),
             (PLAIN.replace('\n', "\r"), "1: a line ends in CR alone"),
             (String::new(), "1: the file ends before its first operation"),
         ] {
             let message = format!("{:#}", read(text).unwrap_err());
-            assert!(
-                message.starts_with(&format!("t.rep:{expected}")),
-                "{message}"
-            );
+            assert!(message.starts_with(&format!("t.rep:{expected}")), "{message}");
         }
     }
 }

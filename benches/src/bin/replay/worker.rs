@@ -38,11 +38,7 @@ impl fmt::Display for TimedOut {
 
 /// The name of `value` on the command line.
 pub fn name(value: impl ValueEnum) -> String {
-    value
-        .to_possible_value()
-        .expect("no variant is skipped")
-        .get_name()
-        .into()
+    value.to_possible_value().expect("no variant is skipped").get_name().into()
 }
 
 impl Job {
@@ -50,10 +46,7 @@ impl Job {
     pub fn spawn(self, allocator: Allocator, trace: &Trace, timeout: u32) -> Result<f64> {
         let mut command = Command::new(env::current_exe()?);
         command.args(["--worker", &name(self), "--allocators", &name(allocator)]);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // SAFETY: the hook only makes system calls. Both settings last through `exec`, so they
         // also cover an allocator that starts before `main`.
         unsafe {
@@ -74,11 +67,7 @@ impl Job {
         if output.status.signal() == Some(libc::SIGALRM) {
             bail!(TimedOut);
         } else if !output.status.success() {
-            bail!(
-                "{} ({})",
-                String::from_utf8_lossy(&output.stderr).trim(),
-                output.status
-            );
+            bail!("{} ({})", String::from_utf8_lossy(&output.stderr).trim(), output.status);
         }
         sent?;
         Ok(str::from_utf8(&output.stdout)?.trim().parse()?)
@@ -89,19 +78,10 @@ impl Job {
         let mut input = io::stdin().lock();
         let mut word = || {
             let mut bytes = [0; 4];
-            input
-                .read_exact(&mut bytes)
-                .ok()
-                .map(|()| u32::from_ne_bytes(bytes))
+            input.read_exact(&mut bytes).ok().map(|()| u32::from_ne_bytes(bytes))
         };
         let peak_blocks = word().context("no trace came")?;
-        let ops = iter::from_fn(|| {
-            Some(Op {
-                index: word()?,
-                old: word()?,
-                new: word()?,
-            })
-        });
+        let ops = iter::from_fn(|| Some(Op { index: word()?, old: word()?, new: word()? }));
         if self == Self::Time {
             let ops: Vec<_> = ops.collect();
             // SAFETY: the parent sent a trace.

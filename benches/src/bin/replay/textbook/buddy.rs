@@ -57,54 +57,26 @@ impl Buddy {
         }
         let mut arena = Arena::new();
         arena.grow(sizes[0]);
-        let mut buddy = Self {
-            arena,
-            step,
-            sizes,
-            lists: [NO_BLOCK; _],
-            root_order: 0,
-            high_water: 0,
-        };
+        let mut buddy =
+            Self { arena, step, sizes, lists: [NO_BLOCK; _], root_order: 0, high_water: 0 };
         buddy.push(0, Header::default());
         buddy
     }
 
     fn header(&self, block: usize) -> Header {
         let [order, free, right, kept] = self.arena.get(block).to_le_bytes();
-        Header {
-            order: order.into(),
-            free: free != 0,
-            right: right != 0,
-            kept: kept != 0,
-        }
+        Header { order: order.into(), free: free != 0, right: right != 0, kept: kept != 0 }
     }
 
-    fn set_header(
-        &mut self,
-        block: usize,
-        Header {
-            order,
-            free,
-            right,
-            kept,
-        }: Header,
-    ) {
-        self.arena.set(
-            block,
-            u32::from_le_bytes([order as u8, free.into(), right.into(), kept.into()]),
-        );
+    fn set_header(&mut self, block: usize, Header { order, free, right, kept }: Header) {
+        self.arena
+            .set(block, u32::from_le_bytes([order as u8, free.into(), right.into(), kept.into()]));
     }
 
     fn push(&mut self, block: usize, header: Header) {
         let link = (block / ALIGN) as u32;
         let next = std::mem::replace(&mut self.lists[header.order], link);
-        self.set_header(
-            block,
-            Header {
-                free: true,
-                ..header
-            },
-        );
+        self.set_header(block, Header { free: true, ..header });
         self.arena.set(block + NEXT, next);
         self.arena.set(block + PREVIOUS, NO_BLOCK);
         if next != NO_BLOCK {
@@ -113,10 +85,7 @@ impl Buddy {
     }
 
     fn unlink(&mut self, block: usize, order: usize) {
-        let (next, previous) = (
-            self.arena.get(block + NEXT),
-            self.arena.get(block + PREVIOUS),
-        );
+        let (next, previous) = (self.arena.get(block + NEXT), self.arena.get(block + PREVIOUS));
         match previous {
             NO_BLOCK => self.lists[order] = next,
             _ => self.arena.set(previous as usize * ALIGN + NEXT, next),
@@ -140,17 +109,8 @@ impl Buddy {
                 break;
             }
             self.unlink(buddy, buddy_order);
-            let (left, right) = if header.right {
-                (other, header)
-            } else {
-                (header, other)
-            };
-            header = Header {
-                order,
-                free: false,
-                right: left.kept,
-                kept: right.kept,
-            };
+            let (left, right) = if header.right { (other, header) } else { (header, other) };
+            header = Header { order, free: false, right: left.kept, kept: right.kept };
             block = block.min(buddy);
         }
         self.push(block, header);
@@ -169,14 +129,7 @@ impl Buddy {
             let order = self.root_order + self.step - 1;
             let block = self.arena.grow(self.sizes[order])?;
             self.root_order += self.step;
-            self.release(
-                block,
-                Header {
-                    order,
-                    right: true,
-                    ..Header::default()
-                },
-            );
+            self.release(block, Header { order, right: true, ..Header::default() });
         }
     }
 }
@@ -187,10 +140,7 @@ impl Subject for Buddy {
         let Some(mut block) = self.take(wanted) else {
             return null_mut();
         };
-        let mut header = Header {
-            free: false,
-            ..self.header(block)
-        };
+        let mut header = Header { free: false, ..self.header(block) };
         while header.order > wanted && header.order >= self.step {
             let left = Header {
                 order: header.order - self.step,
@@ -198,11 +148,7 @@ impl Subject for Buddy {
                 right: false,
                 kept: header.right,
             };
-            let right = Header {
-                order: header.order - 1,
-                right: true,
-                ..header
-            };
+            let right = Header { order: header.order - 1, right: true, ..header };
             let middle = block + self.sizes[left.order];
             if left.order >= wanted {
                 self.push(middle, right);

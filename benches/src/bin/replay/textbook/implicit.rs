@@ -46,11 +46,7 @@ impl Implicit {
         let mut arena = Arena::new();
         // Fresh memory is zero, which is the tag of either end.
         arena.grow(2 * TAG);
-        Self {
-            arena,
-            fit,
-            rover: FIRST_BLOCK,
-        }
+        Self { arena, fit, rover: FIRST_BLOCK }
     }
 
     fn size(&self, tag: usize) -> usize {
@@ -59,11 +55,7 @@ impl Implicit {
 
     /// The size in the tag at this offset if its block is free, or else zero.
     fn free_size(&self, tag: usize) -> usize {
-        if self.arena.get(tag) & 1 == 1 {
-            self.size(tag)
-        } else {
-            0
-        }
+        if self.arena.get(tag) & 1 == 1 { self.size(tag) } else { 0 }
     }
 
     fn set_tags(&mut self, block: usize, size: usize, free: bool) {
@@ -82,9 +74,7 @@ impl Implicit {
 
     fn search(&self, size: usize) -> Option<usize> {
         let fits = |block: &usize| self.free_size(*block) >= size;
-        let wrapped = self
-            .blocks_from(FIRST_BLOCK)
-            .take_while(|&block| block < self.rover);
+        let wrapped = self.blocks_from(FIRST_BLOCK).take_while(|&block| block < self.rover);
         let first = self.blocks_from(self.rover).chain(wrapped).find(fits)?;
         let onward = |count| self.blocks_from(first).take(count).filter(fits);
         match self.fit {
@@ -122,11 +112,7 @@ impl Implicit {
     fn surroundings(&self, ptr: *mut u8) -> (usize, usize, usize) {
         let block = self.arena.offset(ptr) - TAG;
         let size = self.size(block);
-        (
-            block,
-            self.free_size(block - TAG),
-            size + self.free_size(block + size),
-        )
+        (block, self.free_size(block - TAG), size + self.free_size(block + size))
     }
 }
 

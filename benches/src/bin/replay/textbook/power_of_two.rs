@@ -24,10 +24,7 @@ fn header<T>(payload: *mut u8) -> *mut T {
 
 impl PowerOfTwo {
     pub fn new() -> Self {
-        Self {
-            arena: Arena::new(),
-            lists: [null_mut(); _],
-        }
+        Self { arena: Arena::new(), lists: [null_mut(); _] }
     }
 
     /// # Safety
@@ -76,11 +73,7 @@ impl Subject for PowerOfTwo {
     unsafe fn realloc(&mut self, ptr: *mut u8, old: usize, new: usize) -> *mut u8 {
         // SAFETY: the caller owns a live block, whose header holds its class.
         unsafe {
-            if new <= 1 << header::<usize>(ptr).read() {
-                ptr
-            } else {
-                self.relocate(ptr, old, new)
-            }
+            if new <= 1 << header::<usize>(ptr).read() { ptr } else { self.relocate(ptr, old, new) }
         }
     }
 

@@ -3,14 +3,8 @@ use crate::check::Checker;
 use crate::subject::Subject;
 use crate::trace::Op;
 
-const FITS: [Fit; 6] = [
-    Fit::First,
-    Fit::Next,
-    Fit::Best,
-    Fit::Worst,
-    Fit::FirstThenTen,
-    Fit::NextThenTen,
-];
+const FITS: [Fit; 6] =
+    [Fit::First, Fit::Next, Fit::Best, Fit::Worst, Fit::FirstThenTen, Fit::NextThenTen];
 
 /// Drives a design by ids, and tells where blocks land.
 struct Heap<S> {
@@ -21,16 +15,8 @@ struct Heap<S> {
 impl<S: Subject> Heap<S> {
     /// Allocates `sizes` as ids 0, 1, 2 and so on, and then frees the ids in `holes`.
     fn new(subject: S, sizes: &[usize], holes: &[usize]) -> Self {
-        let mut heap = Self {
-            subject,
-            blocks: [(std::ptr::null_mut(), 0); _],
-        };
-        for (id, size) in sizes
-            .iter()
-            .copied()
-            .enumerate()
-            .chain(holes.iter().map(|&id| (id, 0)))
-        {
+        let mut heap = Self { subject, blocks: [(std::ptr::null_mut(), 0); _] };
+        for (id, size) in sizes.iter().copied().enumerate().chain(holes.iter().map(|&id| (id, 0))) {
             heap.resize(id, size);
         }
         heap
@@ -63,26 +49,13 @@ fn churn(subject: &mut impl Subject) {
     let mut checker = Checker::new(sizes.len() as u32);
     let random = (0..50_000).map(|_| {
         let limit = 2 << rng.u32(..13);
-        (
-            rng.usize(..300),
-            if rng.bool() { rng.u32(1..limit) } else { 0 },
-        )
+        (rng.usize(..300), if rng.bool() { rng.u32(1..limit) } else { 0 })
     });
     for (index, new) in random.chain((0..300).map(|index| (index, 0))) {
         let old = std::mem::replace(&mut sizes[index], new);
         if (old, new) != (0, 0) {
             // SAFETY: `sizes` keeps the operations in a lawful order.
-            unsafe {
-                checker.apply(
-                    subject,
-                    Op {
-                        index: index as u32,
-                        old,
-                        new,
-                    },
-                )
-            }
-            .unwrap();
+            unsafe { checker.apply(subject, Op { index: index as u32, old, new }) }.unwrap();
         }
     }
 }
@@ -126,19 +99,12 @@ fn implicit_list_splits_a_hole() {
 #[test]
 fn implicit_realloc_grows_into_either_neighbour_or_the_top() {
     // (free ids, id to resize, new size, where it lands, growth of the heap)
-    let cases: [(&[usize], _, _, _, _); 4] = [
-        (&[2], 1, 136, 1, 0),
-        (&[0], 1, 136, 0, 0),
-        (&[0, 2], 1, 208, 0, 0),
-        (&[], 3, 96, 3, 32),
-    ];
+    let cases: [(&[usize], _, _, _, _); 4] =
+        [(&[2], 1, 136, 1, 0), (&[0], 1, 136, 0, 0), (&[0, 2], 1, 208, 0, 0), (&[], 3, 96, 3, 32)];
     for (holes, id, new, place, growth) in cases {
         let mut heap = Heap::new(Implicit::new(Fit::First), &[64; 4], holes);
         let before = heap.size();
-        assert_eq!(
-            (heap.resize(id, new), heap.size() - before),
-            (place, growth)
-        );
+        assert_eq!((heap.resize(id, new), heap.size() - before), (place, growth));
     }
 }
 
@@ -166,10 +132,7 @@ fn power_of_two_follows_the_published_design() {
 #[test]
 fn buddies_stay_valid_and_merge_back() {
     // Each size is on the tree's left edge and larger than the churn's heap.
-    for (mut buddy, size) in [
-        (Buddy::binary(), 1 << 20),
-        (Buddy::fibonacci(), 8 * 196_418),
-    ] {
+    for (mut buddy, size) in [(Buddy::binary(), 1 << 20), (Buddy::fibonacci(), 8 * 196_418)] {
         churn(&mut buddy);
         assert_eq!(Heap::new(buddy, &[size - 8], &[]).size(), size);
     }
