@@ -4,6 +4,7 @@ use crate::class::Class;
 use crate::geometry::{GROUP, HOT_BYTES, YIELD_DIVISOR};
 use crate::run::Run;
 use crate::slab::{HeldSlab, OpenSlab};
+use core::num::NonZeroU8;
 
 /// One heap's sweep through the slabs of one class.
 #[derive(Default)]
@@ -16,17 +17,13 @@ pub struct Bin {
     /// The next group to scan.
     next: u8,
     /// One more than the first group of this sweep that was mostly free.
-    anchor: Option<core::num::NonZeroU8>,
+    anchor: Option<NonZeroU8>,
 }
 
-/// The number of slots in `bits`, and whether that is most of its group.
+/// Whether `count` slots are most of this group.
 #[inline(always)]
-fn measure(bits: u64, class: Class, group: usize) -> (u32, bool) {
-    if bits == u64::MAX {
-        return (64, true);
-    }
-    let count = bits.count_ones();
-    (count, 4 * count as usize >= 3 * class.slots_in(group))
+fn is_most(count: u32, class: Class, group: usize) -> bool {
+    4 * count as usize >= 3 * class.slots_in(group)
 }
 
 impl Bin {
@@ -37,41 +34,39 @@ impl Bin {
     #[inline(always)]
     pub unsafe fn sweep(&mut self, class: Class) -> Option<Run> {
         let slab = self.hand.as_ref()?.held();
-        let (next, groups) = (self.next as usize, class.groups());
-        let mut take = |group: usize, only_if_mostly_free: bool| {
-            // SAFETY: the class is right by the contract, and the group is below `groups`.
-            let slots = unsafe { slab.slots(class, group) };
-            let bits = slots.free();
-            let (count, mostly_free) = measure(bits, class, group);
-            if bits == 0 || (only_if_mostly_free && !mostly_free) {
-                return None;
-            }
-            self.next = group as u8 + 1;
-            self.found = self.found.saturating_add(count);
-            // SAFETY: we hold the slab, and have just seen these slots free.
-            Some((unsafe { slots.take(bits) }, mostly_free))
-        };
+        let (mut group, groups) = (self.next as usize, class.groups());
+        // SAFETY: the class is right by the contract, and each group is below `groups`.
+        let slots = |group| unsafe { slab.slots(class, group) };
+        let mut free = 0;
 
         // Temporaries are free again by now, and still in cache: go back to them. The looks grow
         // rarer with distance, since each may pull a line away from a thread that is freeing.
         if let Some(anchor) = self.anchor.map(|after| after.get() as usize - 1) {
-            let walked = next - anchor;
+            let walked = group - anchor;
             let due = walked & (walked - 1) == 0 && walked * GROUP * class.size() > HOT_BYTES;
-            if (due || next == groups)
-                && let Some((run, _)) = take(anchor, true)
-            {
-                return Some(run);
-            }
-        }
-        for group in next..groups {
-            if let Some((run, mostly_free)) = take(group, false) {
-                if mostly_free && self.anchor.is_none() {
-                    self.anchor = core::num::NonZeroU8::new(self.next);
+            if due || group == groups {
+                let again = slots(anchor).free();
+                if again == u64::MAX || is_most(again.count_ones(), class, anchor) {
+                    (group, free) = (anchor + 1, again);
                 }
-                return Some(run);
             }
         }
-        None
+        while free == 0 {
+            if group == groups {
+                return None;
+            }
+            free = slots(group).free();
+            group += 1;
+        }
+
+        let count = if free == u64::MAX { 64 } else { free.count_ones() };
+        if self.anchor.is_none() && is_most(count, class, group - 1) {
+            self.anchor = NonZeroU8::new(group as u8);
+        }
+        self.next = group as u8;
+        self.found = self.found.saturating_add(count);
+        // SAFETY: we hold the slab, and have just seen these slots free.
+        Some(unsafe { slots(group - 1).take(free) })
     }
 
     /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.

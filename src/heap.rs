@@ -121,8 +121,21 @@ impl Heap {
         &mut self.slow().bins[class.index()]
     }
 
-    /// Hands out a slot of a small class.
+    /// The usual way to replace an empty run: sweeps on, and hands out the first slot. It calls
+    /// nothing, and leaves a look at the clock or a change of slab to [`Heap::alloc_small`].
     #[inline(always)]
+    pub fn sweep_on(&mut self, class: Class) -> Option<NonZeroUsize> {
+        let private = self.private();
+        let fuel = Some(private.fuel.get() - GROUP as isize).filter(|&fuel| fuel > 0)?;
+        // SAFETY: as in `refill`.
+        let mut run = unsafe { self.bin(class).sweep(class) }?;
+        private.fuel.set(fuel);
+        let slot = run.pop(class);
+        private.run(class).fill(run);
+        slot
+    }
+
+    /// Hands out a slot of a small class.
     pub fn alloc_small(&mut self, class: Class, limit: Limit) -> Option<NonZeroUsize> {
         let mut run = self.take_run(class, limit)?;
         let slot = run.pop(class);
@@ -167,7 +180,6 @@ impl Heap {
         self.refill(class, limit)
     }
 
-    #[inline(always)]
     fn refill(&mut self, class: Class, limit: Limit) -> Option<Run> {
         loop {
             // SAFETY: a bin gets slabs from homes of its own class (rule 6), or formatted for it.

@@ -28,23 +28,28 @@ pub unsafe fn hand_out(addr: NonZeroUsize, layout: Layout) -> NonNull<u8> {
 #[inline(always)]
 pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let Some(class) = Class::small(layout) else {
+        unlikely();
         return alloc_bigger(layout, limit, false);
     };
-    let addr = match local::private().run(class).pop(class) {
-        Some(addr) => addr,
-        None => {
-            unlikely();
-            refill(class, limit)?
-        }
-    };
+    let slot = local::private().run(class).pop(class).or_else(|| {
+        unlikely();
+        refill(class, limit)
+    });
     // SAFETY: the slot is ours, and of the layout's class.
-    Some(unsafe { hand_out(addr, layout) })
+    slot.map(|addr| unsafe { hand_out(addr, layout) })
 }
 
 #[inline(never)]
 fn refill(class: Class, limit: Limit) -> Option<NonZeroUsize> {
     // SAFETY: the caller got the class from `Class::small`.
     unsafe { core::hint::assert_unchecked(class.is_small()) };
+    let slot = local::if_leased(#[inline(always)] |heap| heap.sweep_on(class));
+    slot.flatten().or_else(|| refill_slowly(class, limit))
+}
+
+#[cold]
+#[inline(never)]
+fn refill_slowly(class: Class, limit: Limit) -> Option<NonZeroUsize> {
     local::with_heap(move |heap| heap.alloc_small(class, limit))
 }
 

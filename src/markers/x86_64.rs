@@ -38,7 +38,7 @@ pub fn clear(group: &Group, bits: u64) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn clear_some(group: &Group, bits: u64) {
     if !(is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl")) {
         return portable::clear(group, bits);
