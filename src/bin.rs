@@ -4,7 +4,6 @@ use crate::class::Class;
 use crate::geometry::{GROUP, HOT_BYTES, YIELD_DIVISOR};
 use crate::run::Run;
 use crate::slab::{HeldSlab, OpenSlab};
-use core::num::NonZeroU8;
 
 /// One heap's sweep through the slabs of one class.
 #[derive(Default)]
@@ -16,14 +15,16 @@ pub struct Bin {
     debt: u32,
     /// The next group to scan.
     next: u8,
-    /// One more than the first group of this sweep that was mostly free.
-    anchor: Option<NonZeroU8>,
+    /// The first group of this sweep that was mostly free, if `stride` is not zero.
+    anchor: u8,
+    /// How many groups past the anchor the sweep goes before it looks back.
+    stride: u16,
 }
 
-/// Whether `count` slots are most of this group.
+/// Whether these are most of the slots that a group of the class can have.
 #[inline(always)]
-fn is_most(count: u32, class: Class, group: usize) -> bool {
-    4 * count as usize >= 3 * class.slots_in(group)
+fn is_most(count: u32, class: Class) -> bool {
+    4 * count as usize >= 3 * class.slots().min(GROUP)
 }
 
 impl Bin {
@@ -34,39 +35,42 @@ impl Bin {
     #[inline(always)]
     pub unsafe fn sweep(&mut self, class: Class) -> Option<Run> {
         let slab = self.hand.as_ref()?.held();
-        let (mut group, groups) = (self.next as usize, class.groups());
-        // SAFETY: the class is right by the contract, and each group is below `groups`.
-        let slots = |group| unsafe { slab.slots(class, group) };
-        let mut free = 0;
-
-        // Temporaries are free again by now, and still in cache: go back to them. The looks grow
-        // rarer with distance, since each may pull a line away from a thread that is freeing.
-        if let Some(anchor) = self.anchor.map(|after| after.get() as usize - 1) {
-            let walked = group - anchor;
-            let due = walked & (walked - 1) == 0 && walked * GROUP * class.size() > HOT_BYTES;
-            if due || group == groups {
-                let again = slots(anchor).free();
-                if again == u64::MAX || is_most(again.count_ones(), class, anchor) {
-                    (group, free) = (anchor + 1, again);
+        let (mut group, anchor) = (self.next as usize, self.anchor as usize);
+        let (free, count, slots) = 'found: {
+            let scan = |group| {
+                // SAFETY: the class is right by the contract, and the slab has each group scanned.
+                let slots = unsafe { slab.slots(class, group) };
+                let free = slots.free();
+                (free, if free == u64::MAX { 64 } else { free.count_ones() }, slots)
+            };
+            // Temporaries are free again by now, and still in cache: go back to them. The looks
+            // grow rarer with distance, since each may pull a line from a thread that is freeing.
+            if self.stride != 0 && group >= class.groups().min(anchor + self.stride as usize) {
+                let again = scan(anchor);
+                if is_most(again.1, class) {
+                    group = anchor;
+                    break 'found again;
                 }
+                self.stride = self.stride.saturating_mul(2);
             }
-        }
-        while free == 0 {
-            if group == groups {
-                return None;
+            while group < class.groups() {
+                let found = scan(group);
+                if found.0 != 0 {
+                    if self.stride == 0 && is_most(found.1, class) {
+                        self.anchor = group as u8;
+                        self.stride = (HOT_BYTES / GROUP / class.size() + 1) as u16;
+                    }
+                    break 'found found;
+                }
+                group += 1;
             }
-            free = slots(group).free();
-            group += 1;
-        }
-
-        let count = if free == u64::MAX { 64 } else { free.count_ones() };
-        if self.anchor.is_none() && is_most(count, class, group - 1) {
-            self.anchor = NonZeroU8::new(group as u8);
-        }
-        self.next = group as u8;
+            self.next = group as u8;
+            return None;
+        };
+        self.next = group as u8 + 1;
         self.found = self.found.saturating_add(count);
         // SAFETY: we hold the slab, and have just seen these slots free.
-        Some(unsafe { slots(group - 1).take(free) })
+        Some(unsafe { slots.take(free) })
     }
 
     /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.

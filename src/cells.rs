@@ -5,12 +5,12 @@
 //! clearing it Release, so each claim sees the markers that the last one cleared.
 
 use crate::class::Class;
-use crate::geometry::{GROUP, RING_LANES, RING_RUN_BYTES};
+use crate::geometry::{GROUP, HEAP_NUMBERS, RING_GRANTS, RING_RUN_BYTES};
 use crate::heap::HeapRecord;
 use crate::markers::low_bits;
 use crate::run::{Run, RunCell};
 use crate::slab::{HeldSlab, Home, Slots};
-use crate::sync::{Acquire, AtomicBool, Relaxed, Release, hint};
+use crate::sync::{self, Acquire, AtomicBool, Relaxed, Release, hint};
 use core::num::NonZeroUsize;
 use crossbeam_utils::CachePadded;
 
@@ -18,16 +18,35 @@ use crossbeam_utils::CachePadded;
 struct Cell {
     slots: Slots,
     mask: u64,
-    len: u32,
     claimed: AtomicBool,
 }
 
-/// One heap's run. The first heap to use a lane keeps it, and its lease guards the run (rule 8).
+impl Cell {
+    /// Reserves the first free slot and those of the rest that are in `more`, if there are any.
+    /// Also returns a bit for each live slot. Returns nothing if another thread has the claim.
+    #[inline(always)]
+    fn take(&self, more: u64) -> Option<(Run, u64)> {
+        if self.slots.free() & self.mask == 0 {
+            // SAFETY: the run is empty.
+            return Some((unsafe { Run::new(0, 0) }, self.mask));
+        }
+        self.claimed.compare_exchange(false, true, Acquire, Relaxed).ok()?;
+        let free = self.slots.free() & self.mask;
+        // SAFETY: the flag gives us this cell's markers, and we have seen these free since.
+        let run = unsafe { self.slots.take(free & (more | free.wrapping_neg())) };
+        self.claimed.store(false, Release);
+        Some((run, self.mask & !free))
+    }
+}
+
+/// The run of the heap with this lane's number, whose lease guards it (rule 8). Lane zero stands
+/// for every heap without a number, and stays empty.
 #[derive(Default)]
+#[repr(align(64))]
 struct Lane {
-    /// The address of that heap's record, or zero.
-    owner: hint::AtomicUsize,
     run: RunCell,
+    /// Whether this is one of the few lanes that may hold slots back.
+    granted: sync::Cell<bool>,
 }
 
 /// The counts behind a ring's statistics.
@@ -46,7 +65,9 @@ pub struct Cells {
     class: Class,
     capacity: usize,
     cells: Vec<Cell>,
-    lanes: Box<[CachePadded<Lane>; RING_LANES]>,
+    lanes: Box<[Lane; HEAP_NUMBERS]>,
+    /// Grants that are left for lanes.
+    grants: hint::AtomicUsize,
     slabs: Vec<HeldSlab>,
     /// Where the slabs go when the ring is dropped.
     heir: &'static Home,
@@ -60,36 +81,56 @@ unsafe impl Sync for Cells {}
 impl core::panic::UnwindSafe for Cells {}
 impl core::panic::RefUnwindSafe for Cells {}
 
-/// The cell length for a ring that must hold `objects`, and the slots that it then needs: so many
-/// that `objects` are left when every lane holds back all that it can.
-pub fn plan(class: Class, objects: usize) -> Option<(usize, usize)> {
-    let run =
-        1 << (objects / RING_LANES).min(RING_RUN_BYTES / class.size()).clamp(1, GROUP).ilog2();
-    Some((run, objects.checked_add(RING_LANES * (run - 1))?))
+/// The shape of a ring.
+pub struct Plan {
+    /// Slots in a cell: a power of two.
+    run: usize,
+    /// How many lanes may hold slots back.
+    grants: usize,
+    /// So many slots that the number asked for are left when those lanes hold all that they can.
+    pub capacity: usize,
+}
+
+impl Plan {
+    /// The shape of a ring for `objects`, unless its size overflows.
+    pub fn new(class: Class, objects: usize) -> Option<Plan> {
+        let longest = (objects / RING_GRANTS.start()).min(RING_RUN_BYTES / class.size());
+        let run = 1 << longest.clamp(1, GROUP).ilog2();
+        let grants = (objects / run).min(*RING_GRANTS.end());
+        Some(Plan { run, grants, capacity: objects.checked_add(grants * (run - 1))? })
+    }
 }
 
 impl Cells {
-    /// Builds a ring for `objects`, unless memory runs out.
+    /// Builds a ring, unless memory runs out.
     ///
     /// # Safety
     /// `heir` is a home for `class`, and `slab` returns slabs of `class` that have no home.
     pub unsafe fn new(
         class: Class,
-        objects: usize,
+        plan: Plan,
         heir: &'static Home,
         mut slab: impl FnMut() -> Option<HeldSlab>,
     ) -> Option<Cells> {
-        let (run, capacity) = plan(class, objects)?;
+        let Plan { run, grants, capacity } = plan;
         let slab_count = capacity.div_ceil(class.slots());
         let (mut cells, mut slabs, mut lanes) = (Vec::new(), Vec::new(), Vec::new());
         cells.try_reserve_exact(capacity / run + slab_count).ok()?;
         slabs.try_reserve_exact(slab_count).ok()?;
-        lanes.try_reserve_exact(RING_LANES).ok()?;
-        lanes.resize_with(RING_LANES, CachePadded::default);
-        let lanes = lanes.try_into().ok()?;
+        lanes.try_reserve_exact(HEAP_NUMBERS).ok()?;
+        lanes.resize_with(HEAP_NUMBERS, Lane::default);
+        let (lanes, grants) = (lanes.try_into().ok()?, hint::AtomicUsize::new(grants));
 
-        let mut ring =
-            Cells { class, capacity, cells, lanes, slabs, heir, counts: CachePadded::default() };
+        let mut ring = Cells {
+            class,
+            capacity,
+            cells,
+            lanes,
+            grants,
+            slabs,
+            heir,
+            counts: CachePadded::default(),
+        };
         for before in (0..capacity).step_by(class.slots()) {
             let (slab, used) = (slab()?, class.slots().min(capacity - before));
             ring.cells.extend((0..used).step_by(run).map(|first| {
@@ -99,7 +140,7 @@ impl Cells {
                 Cell {
                     slots,
                     mask: low_bits(len) << (first % GROUP),
-                    len: len as u32,
+
                     claimed: AtomicBool::new(false),
                 }
             }));
@@ -119,8 +160,8 @@ impl Cells {
     }
 
     #[inline(always)]
-    fn lane(&self, record: &HeapRecord) -> (&Lane, usize) {
-        (&self.lanes[record.number.get() % RING_LANES], core::ptr::from_ref(record).addr())
+    fn lane(&self, record: &HeapRecord) -> &Lane {
+        &self.lanes[record.number.get() % HEAP_NUMBERS]
     }
 
     /// Hands out a slot that this heap has already reserved.
@@ -129,69 +170,76 @@ impl Cells {
     /// `class` is the ring's. The caller has the lease on `record`, or nobody ever has.
     #[inline(always)]
     pub unsafe fn pop(&self, record: &HeapRecord, class: Class) -> Option<NonZeroUsize> {
-        let (lane, me) = self.lane(record);
-        (lane.owner.load(Relaxed) == me).then(|| lane.run.pop(class))?
+        self.lane(record).run.pop(class)
     }
 
-    /// Hands out a slot, reserving more if this heap has a lane.
+    /// Hands out a slot, and reserves the rest of its cell if this heap's lane may hold it.
     ///
     /// # Safety
     /// The caller has the lease on `record`.
-    #[inline]
-    pub unsafe fn alloc(&self, record: Option<&HeapRecord>) -> Option<NonZeroUsize> {
-        let lane = record.map(|record| self.lane(record)).filter(|&(lane, me)| {
-            match lane.owner.load(Relaxed) {
-                0 => lane.owner.compare_exchange(0, me, Relaxed, Relaxed).is_ok(),
-                owner => owner == me,
+    #[inline(always)]
+    pub unsafe fn alloc(&self, record: &HeapRecord) -> Option<NonZeroUsize> {
+        let lane = self.lane(record);
+        if !lane.granted.get() {
+            let grant =
+                || self.grants.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
+            if record.number.get() == 0 || !grant() {
+                return self.alloc_singly();
             }
-        });
-        let Some((lane, _)) = lane else { return self.reserve(true)?.pop(self.class) };
+            lane.granted.set(true);
+        }
         lane.run.pop(self.class).or_else(|| {
-            let mut run = self.reserve(false)?;
+            let mut run = self.reserve(u64::MAX)?;
             let slot = run.pop(self.class);
             lane.run.fill(run);
             slot
         })
     }
 
-    /// Reserves the free slots, or just one, of the next cell that has any. It looks at each cell
-    /// at most once.
+    /// Hands out a slot without holding any back.
+    #[inline(never)]
+    pub fn alloc_singly(&self) -> Option<NonZeroUsize> {
+        self.reserve(0)?.pop(self.class)
+    }
+
+    /// Reserves the first free slot of the next cell that has one, and those of its other free
+    /// slots that are in `more`. It looks at each cell at most once.
     #[inline(always)]
-    fn reserve(&self, just_one: bool) -> Option<Run> {
+    fn reserve(&self, more: u64) -> Option<Run> {
+        let turn = self.counts.cursor.fetch_add(1, Relaxed);
+        let index = turn.checked_rem(self.cells.len() as u64).unwrap_or(0) as usize;
+        match self.cells.get(index).and_then(|cell| cell.take(more)) {
+            Some((run, 0)) => Some(run),
+            first => self.reserve_further(turn, index, more, first),
+        }
+    }
+
+    /// Steps round live slots, and counts them.
+    #[inline(never)]
+    fn reserve_further(
+        &self,
+        turn: u64,
+        index: usize,
+        more: u64,
+        first: Option<(Run, u64)>,
+    ) -> Option<Run> {
         let Counts { cursor, stragglers, overflows } = &*self.counts;
-        let start = cursor.fetch_add(1, Relaxed);
-        let (behind, ahead) =
-            self.cells.split_at(start.checked_rem(self.cells.len() as u64).unwrap_or(0) as usize);
+        let (behind, ahead) = self.cells.split_at(index);
+        let later = ahead.iter().chain(behind).skip(1).map(|cell| cell.take(more));
         let mut live = 0;
-        for (distance, cell) in ahead.iter().chain(behind).enumerate() {
-            if distance > 0 && cell.slots.free() & cell.mask == 0 {
-                live += u64::from(cell.len);
-                continue;
-            }
-            if cell.claimed.compare_exchange(false, true, Acquire, Relaxed).is_err() {
-                continue;
-            }
-            let free = cell.slots.free() & cell.mask;
-            // SAFETY: the flag gives us this cell's markers, and we have seen these free since.
-            let run = unsafe {
-                cell.slots.take(if just_one { free & free.wrapping_neg() } else { free })
-            };
-            cell.claimed.store(false, Release);
-            if free != cell.mask {
-                live += u64::from(cell.len - free.count_ones());
-            }
+        for (distance, outcome) in (0..).zip([first].into_iter().chain(later)) {
+            let Some((run, passed)) = outcome else { continue };
+            live += u64::from(passed.count_ones());
             if !run.is_empty() {
                 if distance > 0 {
-                    cursor.fetch_max(start + distance as u64 + 1, Relaxed);
+                    cursor.fetch_max(turn + distance + 1, Relaxed);
                 }
-                if live > 0 {
-                    stragglers.fetch_add(live, Relaxed);
-                }
+                stragglers.fetch_add(live, Relaxed);
                 return Some(run);
             }
         }
         // A refusal is no progress round the ring.
-        let _ = cursor.compare_exchange(start + 1, start, Relaxed, Relaxed);
+        let _ = cursor.compare_exchange(turn + 1, turn, Relaxed, Relaxed);
         overflows.fetch_add(1, Relaxed);
         None
     }

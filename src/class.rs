@@ -10,6 +10,7 @@ pub const SMALL_CLASSES: usize = if cfg!(loom) { 0 } else { index_of(SMALL_MAX -
 
 /// A size class: how its slabs are cut.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct Class(&'static Shape);
 
 #[derive(Clone, Copy)]
@@ -22,6 +23,7 @@ struct Shape {
     skipped: u16,
     slots: u16,
     index: u8,
+    groups: u8,
     slabs: u8,
     recent: u8,
 }
@@ -77,6 +79,7 @@ const fn shape(index: usize) -> Shape {
         skipped: skipped as u16,
         slots: (places - skipped) as u16,
         index: index as u8,
+        groups: (places - skipped).div_ceil(GROUP) as u8,
         slabs: slabs as u8,
         recent: if recent < RECENT_SLOTS { recent } else { RECENT_SLOTS } as u8,
     }
@@ -147,7 +150,7 @@ impl Class {
     /// Groups of markers in a slab. The last may be short.
     #[inline(always)]
     pub fn groups(self) -> usize {
-        self.slots().div_ceil(GROUP)
+        self.0.groups as usize
     }
 
     /// Slots in one group.

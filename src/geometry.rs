@@ -1,5 +1,7 @@
 //! The sizes of things, and every tunable. Under loom the sizes are tiny.
 
+use core::ops::RangeInclusive;
+
 const fn or_tiny(real: usize, tiny: usize) -> usize {
     if cfg!(loom) { tiny } else { real }
 }
@@ -70,7 +72,9 @@ pub const HUGE_KEPT_MAX: usize = 64 << 20;
 /// Free resident slabs beyond this many bytes are purged to make room for a huge block.
 pub const HUGE_SPARES: usize = 16 << 20;
 
-/// Threads that can each hold a run of one ring.
-pub const RING_LANES: usize = or_tiny(64, 2);
+/// Heaps are numbered from one to below this, and later ones get zero. A ring has a lane for each.
+pub const HEAP_NUMBERS: usize = or_tiny(256, 4);
+/// How many threads can each hold a run of one ring: in a small ring, and in a large one.
+pub const RING_GRANTS: RangeInclusive<usize> = or_tiny(16, 2)..=64;
 /// The most bytes in such a run.
 pub const RING_RUN_BYTES: usize = 16 << 10;

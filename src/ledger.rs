@@ -7,6 +7,7 @@ use crate::sync::{Gauge, Relaxed, hint::AtomicUsize};
 
 /// Whether a request respects the soft limit.
 #[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
 pub enum Limit {
     /// It fails rather than pass the limit.
     Obey,

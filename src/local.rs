@@ -54,7 +54,11 @@ pub fn private() -> &'static Private {
 pub fn if_leased<T>(work: impl FnOnce(&mut Heap) -> T) -> Option<T> {
     let record = record();
     // SAFETY: this thread has the lease, and calls do not nest.
-    if core::ptr::eq(record, &NO_HEAP) { None } else { Some(work(&mut unsafe { Heap::new(&POOL, record) })) }
+    if core::ptr::eq(record, &NO_HEAP) {
+        None
+    } else {
+        Some(work(&mut unsafe { Heap::new(&POOL, record) }))
+    }
 }
 
 /// Calls `work` with a heap, unless there is no memory for one. `work` must not call the allocator.

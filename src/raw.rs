@@ -1,4 +1,9 @@
 //! Allocation by layout, which every interface goes through. The small paths are inlined.
+//!
+//! The functions that they call are `extern "C"`, which cannot unwind. An allocator must not, and a
+//! caller that knows so need not keep its values in memory for a landing pad.
+
+#![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
 use crate::checked;
 use crate::class::{Class, Route};
@@ -40,16 +45,19 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
 }
 
 #[inline(never)]
-fn refill(class: Class, limit: Limit) -> Option<NonZeroUsize> {
+extern "C" fn refill(class: Class, limit: Limit) -> Option<NonZeroUsize> {
     // SAFETY: the caller got the class from `Class::small`.
     unsafe { core::hint::assert_unchecked(class.is_small()) };
-    let slot = local::if_leased(#[inline(always)] |heap| heap.sweep_on(class));
+    let slot = local::if_leased(
+        #[inline(always)]
+        |heap| heap.sweep_on(class),
+    );
     slot.flatten().or_else(|| refill_slowly(class, limit))
 }
 
 #[cold]
 #[inline(never)]
-fn refill_slowly(class: Class, limit: Limit) -> Option<NonZeroUsize> {
+extern "C" fn refill_slowly(class: Class, limit: Limit) -> Option<NonZeroUsize> {
     local::with_heap(move |heap| heap.alloc_small(class, limit))
 }
 
@@ -64,7 +72,7 @@ pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
 }
 
 #[inline(never)]
-fn alloc_bigger(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
+extern "C" fn alloc_bigger(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
     let Some(class) = Class::of(layout) else {
         return alloc_whole(layout, limit, zeroed);
     };
@@ -125,7 +133,7 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
 /// # Safety
 /// As for [`dealloc`].
 #[inline(never)]
-unsafe fn dealloc_bigger(addr: usize, layout: Layout) {
+unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
     // SAFETY: the contract, and the layout takes the same route as when it was allocated.
     unsafe {
         match Route::of(layout) {
@@ -189,7 +197,7 @@ pub unsafe fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<
 /// # Safety
 /// As for [`realloc`].
 #[inline(never)]
-unsafe fn resize_whole(addr: usize, old: Layout, new: Layout) -> Option<usize> {
+unsafe extern "C" fn resize_whole(addr: usize, old: Layout, new: Layout) -> Option<usize> {
     // SAFETY: the caller owns the block, and after a success only what the new layout covers.
     unsafe {
         match (Route::of(old), Route::of(new)) {

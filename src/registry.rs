@@ -4,7 +4,7 @@
 //! ending it is Release, which hands over the record's private part (rule 8).
 
 use crate::class::{CLASSES, Class};
-use crate::geometry::{RECORDS_PER_SLAB, SLAB};
+use crate::geometry::{HEAP_NUMBERS, RECORDS_PER_SLAB, SLAB};
 use crate::os::Witness;
 use crate::slab::Home;
 use crate::supply::Block;
@@ -20,7 +20,7 @@ pub struct Record<P: 'static> {
     leased: AtomicBool,
     /// Written only before the record is published.
     next: Cell<Option<&'static Record<P>>>,
-    /// Records are numbered from zero in the order they were made.
+    /// A number below [`HEAP_NUMBERS`] that no other record has, or zero if they had run out.
     pub number: Gauge,
     /// Reports a lessee that died without ending its lease.
     pub witness: Witness,
@@ -149,9 +149,9 @@ impl<P> Registry<P> {
         let records: [&'static Record<P>; RECORDS_PER_SLAB] =
             // SAFETY: the slab is ours and zeroed, and each record has an aligned part of its own.
             core::array::from_fn(|i| unsafe { sync::settle(slab.addr + i * STRIDE) });
-        let number = self.records.add(RECORDS_PER_SLAB);
+        let number = 1 + self.records.add(RECORDS_PER_SLAB);
         for (i, record) in records.iter().enumerate() {
-            record.number.set(number + i);
+            record.number.set(if number + i < HEAP_NUMBERS { number + i } else { 0 });
             record.next.set(records.get(i + 1).copied());
         }
         loop {

@@ -1,6 +1,6 @@
 //! [`Ring`]: a fixed budget of slots for objects of bounded lifetime.
 
-use crate::cells::{self, Cells};
+use crate::cells::{Cells, Plan};
 use crate::class::Class;
 use crate::geometry::{MAX_SEGMENTS, MEDIUM_MAX, SEGMENT, SLAB};
 use crate::ledger::Limit;
@@ -12,6 +12,7 @@ use core::alloc::Layout;
 use core::fmt;
 use core::marker::PhantomData;
 use core::num::NonZeroUsize;
+use core::ptr::NonNull;
 
 /// A fixed set of resident slots, handed out in ring order to any thread.
 ///
@@ -79,20 +80,9 @@ impl<T> Ring<T> {
     /// The work is bounded by one look at each slot's marker, which is what a refusal costs.
     #[inline(always)]
     pub fn try_alloc(&self, value: T) -> Result<Box<T>, Full<T>> {
-        let Some(class) = Self::CLASS else { return Ok(Box::new(value)) };
-        // SAFETY: a ring of a type that has a class has cells of that class, and the record is
-        // this thread's or one that is never leased.
-        let (cells, reserved) = unsafe {
-            let cells = self.cells.as_ref().unwrap_unchecked();
-            (cells, cells.pop(local::record(), class))
-        };
-        let slot = reserved.or_else(|| {
-            unlikely();
-            refill(cells)
-        });
-        match slot {
-            // SAFETY: the slot is ours, and of `T`'s class.
-            Some(slot) => Ok(unsafe { Box::write(raw::hand_out(slot, Layout::new::<T>()), value) }),
+        match self.slot() {
+            // SAFETY: the memory is ours, and for a `T`.
+            Some(memory) => Ok(unsafe { Box::write(memory, value) }),
             None => Err(Full(value)),
         }
     }
@@ -100,7 +90,27 @@ impl<T> Ring<T> {
     /// Moves `value` to the next free slot, or to the heap if there is none.
     #[inline(always)]
     pub fn alloc(&self, value: T) -> Box<T> {
-        self.try_alloc(value).unwrap_or_else(|Full(value)| Box::new(value))
+        match self.slot() {
+            // SAFETY: the memory is ours, and for a `T`.
+            Some(memory) => unsafe { Box::write(memory, value) },
+            None => Box::new(value),
+        }
+    }
+
+    #[inline(always)]
+    fn slot(&self) -> Option<NonNull<u8>> {
+        let layout = Layout::new::<T>();
+        let Some(class) = Self::CLASS else { return Some(raw::dangling(layout)) };
+        // SAFETY: a ring exists only if its type has no size, or has cells of its class. The record
+        // is this thread's, or one that is never leased. The slot is then ours.
+        unsafe {
+            let cells = self.cells.as_ref().unwrap_unchecked();
+            let slot = cells.pop(local::record(), class).or_else(|| {
+                unlikely();
+                refill(cells)
+            });
+            slot.map(|slot| raw::hand_out(slot, layout))
+        }
     }
 
     /// The ring's size and history.
@@ -116,17 +126,18 @@ impl<T> Ring<T> {
 }
 
 #[inline(never)]
-fn refill(cells: &Cells) -> Option<NonZeroUsize> {
+extern "C" fn refill(cells: &Cells) -> Option<NonZeroUsize> {
     // SAFETY: a `Heap` shows that we have the lease on its record.
-    unsafe {
-        local::with_heap(|heap| Some(cells.alloc(Some(heap.record()))))
-            .unwrap_or_else(|| cells.alloc(None))
-    }
+    let slot = local::with_heap(
+        #[inline(always)]
+        |heap| Some(unsafe { cells.alloc(heap.record()) }),
+    );
+    slot.unwrap_or_else(|| cells.alloc_singly())
 }
 
 fn resident_cells(class: Class, objects: usize, limit: Limit) -> Result<Cells, RingError> {
-    let bytes = cells::plan(class, objects)
-        .and_then(|(_, slots)| slots.div_ceil(class.slots()).checked_mul(class.slabs() * SLAB))
+    let plan = Plan::new(class, objects).ok_or(RingError::CapacityOverflow)?;
+    let bytes = (plan.capacity.div_ceil(class.slots()).checked_mul(class.slabs() * SLAB))
         .filter(|&bytes| bytes / SEGMENT < MAX_SEGMENTS / 2)
         .ok_or(RingError::CapacityOverflow)?;
 
@@ -151,7 +162,7 @@ fn resident_cells(class: Class, objects: usize, limit: Limit) -> Result<Cells, R
     };
     let heir = local::with_heap(|heap| Some(heap.record().home(class)));
     // SAFETY: the home and the slabs are of this class, and a new slab has no home.
-    heir.and_then(|heir| unsafe { Cells::new(class, objects, heir, slab) })
+    heir.and_then(|heir| unsafe { Cells::new(class, plan, heir, slab) })
         .ok_or(RingError::OutOfMemory)
 }
 

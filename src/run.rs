@@ -41,7 +41,8 @@ impl Run {
         let addr = self.base + self.bits.trailing_zeros() as usize * class.size();
         self.bits &= self.bits - 1;
         // SAFETY: a slot lies in a mapping, and so not at address zero.
-        Some(unsafe { NonZeroUsize::new_unchecked(addr) })
+        unsafe { core::hint::assert_unchecked(addr != 0) };
+        NonZeroUsize::new(addr)
     }
 
     /// Hands out as many slots as fit in `out`, and returns their number.

@@ -87,7 +87,7 @@ impl Descriptor {
 
     #[cold]
     #[inline(never)]
-    fn report(&'static self) {
+    extern "C" fn report(&'static self) {
         if self.state.report() {
             HeldSlab::won(self).go_home();
         }

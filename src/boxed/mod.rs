@@ -57,13 +57,21 @@ impl Memory {
 
     #[inline(always)]
     fn new(layout: Layout) -> Memory {
-        Memory::try_new(layout, Limit::Ignore).unwrap_or_else(|| handle_alloc_error(layout))
+        Memory::try_new(layout, Limit::Ignore)
+            .unwrap_or_else(|| out_of_memory(layout.size(), layout.align()))
     }
 
     #[inline(always)]
     fn keep(self) -> NonNull<u8> {
         ManuallyDrop::new(self).0
     }
+}
+
+/// Aborts. Since this cannot unwind, a value on its way into a box can stay in registers.
+#[cold]
+extern "C" fn out_of_memory(size: usize, align: usize) -> ! {
+    Layout::from_size_align(size, align)
+        .map_or_else(|_| std::process::abort(), |layout| handle_alloc_error(layout))
 }
 
 impl Drop for Memory {

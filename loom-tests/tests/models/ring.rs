@@ -1,7 +1,7 @@
 //! The ring's cells.
 
 use crate::world::{FOUR, Object, TWO, race, with_pool};
-use granule_loom_tests::cells::Cells;
+use granule_loom_tests::cells::{Cells, Plan};
 use granule_loom_tests::class::Class;
 use granule_loom_tests::heap::Heap;
 use granule_loom_tests::ledger::Limit;
@@ -16,13 +16,13 @@ fn ring(heap: &mut Heap, class: Class, objects: usize) -> Rc<Cells> {
         let slab = || {
             Some(HeldSlab::format(heap.alloc_block(Want::slab(class, Limit::Ignore))?.addr, class))
         };
-        Cells::new(class, objects, heir, slab).unwrap()
+        Cells::new(class, Plan::new(class, objects).unwrap(), heir, slab).unwrap()
     })
 }
 
 fn alloc(ring: &Cells, heap: &Heap, class: Class) -> Option<Object> {
     // SAFETY: a `Heap` shows that we have the lease.
-    unsafe { ring.alloc(Some(heap.record())) }.map(|addr| Object::at(addr, class))
+    unsafe { ring.alloc(heap.record()) }.map(|addr| Object::at(addr, class))
 }
 
 /// Checks that every slot can be had again.
