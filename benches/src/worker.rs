@@ -19,19 +19,11 @@ use crate::contenders::{self, Contender};
 use crate::workloads::{Budget, Job, SIZES, Workload};
 
 /// The global allocators, granule first. Each has a `worker-` and a `programs-` binary.
-pub const ALLOCATORS: [&str; 6] = [
-    "granule",
-    "mimalloc",
-    "snmalloc",
-    "jemalloc",
-    "rusty_alloc",
-    "system",
-];
+pub const ALLOCATORS: [&str; 6] =
+    ["granule", "mimalloc", "snmalloc", "jemalloc", "rusty_alloc", "system"];
 
 /// The whole programs in a `programs-` binary.
-pub const PROGRAMS: [&str; 7] = [
-    "tokio", "json", "regex", "btree", "strings", "buffers", "server",
-];
+pub const PROGRAMS: [&str; 7] = ["tokio", "json", "regex", "btree", "strings", "buffers", "server"];
 
 /// The time between two samples of resident memory in a timeline.
 pub const TIMELINE_TICK: Duration = Duration::from_millis(50);
@@ -131,10 +123,7 @@ impl Worker {
     /// Starts the worker binary at `path`.
     pub fn spawn(path: &Path) -> io::Result<Self> {
         let mut command = Command::new(path);
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = BufReader::new(child.stdout.take().expect("it is piped"));
         Ok(Self { child, answers })
     }

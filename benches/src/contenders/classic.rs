@@ -92,10 +92,7 @@ impl<T: Object> Pool for Stack<T> {
     type Handle = Held<Link, T>;
 
     fn open(demand: Demand) -> Vec<Self> {
-        let link = |index| Link {
-            index: index as u32,
-            next: AtomicU32::new(index as u32 + 1),
-        };
+        let link = |index| Link { index: index as u32, next: AtomicU32::new(index as u32 + 1) };
         let shared = Arc::new(Shared {
             slots: Slots::new(demand.total, link),
             free: CachePadded::default(),
@@ -261,12 +258,7 @@ mod tests {
     use super::*;
 
     fn open<P: Pool<Object = [u64; 2]>>(live: usize, short_lived: bool) -> P {
-        let demand = Demand {
-            threads: 1,
-            each: live,
-            total: live,
-            short_lived,
-        };
+        let demand = Demand { threads: 1, each: live, total: live, short_lived };
         P::open(demand).remove(0)
     }
 

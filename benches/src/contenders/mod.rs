@@ -52,10 +52,7 @@ pub const fn global(sizes: Sizes) -> &'static str {
 /// The process's global allocator, through std's `Box` and through `std::alloc`.
 pub const GLOBAL: &[Contender] = &[
     Contender::typed::<boxes::StdBox>(global(Sizes::Typed)),
-    Contender {
-        name: global(Sizes::Mixed),
-        run: run::<raw::Mixed>,
-    },
+    Contender { name: global(Sizes::Mixed), run: run::<raw::Mixed> },
 ];
 
 /// granule's own interfaces.

@@ -52,10 +52,7 @@ impl Pool for Mixed {
 
     fn open(demand: Demand) -> Vec<Self> {
         let mut seeds = Rng::with_seed(SIZES.len() as u64);
-        per_thread(demand, || Self {
-            rng: seeds.fork(),
-            smallest: black_box(16),
-        })
+        per_thread(demand, || Self { rng: seeds.fork(), smallest: black_box(16) })
     }
 
     #[inline]
@@ -133,9 +130,7 @@ impl<T: Object> Pool for BulkPool<T> {
     #[inline]
     fn drain(&mut self, batch: &mut Vec<Raw>) -> u64 {
         // SAFETY: each handle is the only pointer to a `T`.
-        let stamps = batch
-            .iter()
-            .map(|raw| unsafe { *T::stamp(&mut *raw.get()) });
+        let stamps = batch.iter().map(|raw| unsafe { *T::stamp(&mut *raw.get()) });
         let sum = stamps.fold(0, u64::wrapping_add);
         // SAFETY: they came from granule with this layout, and are forgotten next.
         unsafe { Granule.dealloc_bulk(Layout::new::<T>(), pointers(batch)) };

@@ -7,9 +7,11 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Condvar, Mutex};
-use std::{hint, mem, thread};
+use std::{hint, mem};
 
 use crossbeam_utils::CachePadded;
+
+use super::team::has_cores_for;
 
 pub struct Lane<H> {
     cells: Vec<CachePadded<Mutex<Vec<H>>>>,
@@ -20,7 +22,7 @@ pub struct Lane<H> {
 impl<H> Lane<H> {
     /// A lane for each of `threads` threads, with room for `depth` batches of `len`.
     pub fn for_each(threads: usize, depth: usize, len: usize) -> Vec<Self> {
-        let spin = thread::available_parallelism().is_ok_and(|cores| threads <= cores.get());
+        let spin = has_cores_for(threads);
         let cell = |_| Mutex::new(Vec::with_capacity(len)).into();
         let lane = |_| Self {
             cells: (0..depth).map(cell).collect(),
@@ -33,8 +35,7 @@ impl<H> Lane<H> {
     /// Waits for room, and swaps `batch` for an empty one.
     pub fn send(&self, batch: &mut Vec<H>) {
         let turn = self.sent.value.load(Relaxed);
-        self.received
-            .wait_for((turn + 1).saturating_sub(self.cells.len()));
+        self.received.wait_for((turn + 1).saturating_sub(self.cells.len()));
         self.swap(turn, batch);
         self.sent.set(turn + 1);
     }

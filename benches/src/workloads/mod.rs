@@ -7,8 +7,12 @@
 //! Objects are 16 to 64 bytes in steps of 8, in one of two ways ([`Sizes`]). Either can drive any
 //! workload but the trees, whose node is two children and 16 bytes of data.
 //!
-//! This module uses only std, `crossbeam-utils` and `fastrand`, and names nothing else in its
-//! crate, so that another crate can include it by path.
+//! # Threads
+//! If there is a core for each thread, each is pinned to one and waits by spinning. Otherwise none
+//! is pinned, and they sleep.
+//!
+//! This module uses only std, `core_affinity`, `crossbeam-utils` and `fastrand`, and names nothing
+//! else in its crate, so that another crate can include it by path.
 
 mod lane;
 mod local;
@@ -24,8 +28,8 @@ pub use pool::{Demand, Interface, Object, Pool};
 /// The object sizes in bytes, ordered so that any prefix is spread over the range.
 pub const SIZES: [usize; 7] = [40, 16, 64, 24, 56, 32, 48];
 
-/// The percentiles in [`Outcome::latencies`].
-pub const PERCENTILES: [f64; 6] = [50.0, 90.0, 99.0, 99.9, 99.99, 99.999];
+/// The percentiles in [`Outcome::latencies`]. Any higher would measure timer interrupts.
+pub const PERCENTILES: [f64; 5] = [50.0, 90.0, 99.0, 99.9, 99.99];
 
 /// How a workload's objects get their sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,7 @@ use std::sync::{Barrier, OnceLock};
 use std::time::{Duration, Instant};
 use std::{panic, process, thread};
 
+use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
 use fastrand::Rng;
 
@@ -43,6 +44,8 @@ pub struct Tally {
 /// Keeps the threads in step through the warm-up and the timed phase.
 pub struct Clock {
     barrier: Barrier,
+    /// A core for each thread, or none.
+    cores: Vec<CoreId>,
     phases: [(Budget, OnceLock<Instant>); 2],
 }
 
@@ -59,10 +62,7 @@ impl<P: Pool> Team<P> {
             pool,
             index,
             rng: Rng::with_seed(index as u64),
-            tally: Tally {
-                next_stamp: (index as u64) << 44,
-                ..Tally::default()
-            },
+            tally: Tally { next_stamp: (index as u64) << 44, ..Tally::default() },
         });
         Self {
             members: members.map(CachePadded::new).collect(),
@@ -73,12 +73,7 @@ impl<P: Pool> Team<P> {
 
     /// A team in which no pool has more than `each` objects live.
     pub fn holding(job: &Job, each: usize, short_lived: bool) -> Self {
-        let demand = Demand {
-            threads: job.threads,
-            each,
-            total: each * job.threads,
-            short_lived,
-        };
+        let demand = Demand { threads: job.threads, each, total: each * job.threads, short_lived };
         Self::new(job, demand)
     }
 
@@ -87,7 +82,10 @@ impl<P: Pool> Team<P> {
         let clock = Clock::new(self.members.len(), self.budget);
         let mut tasks: Vec<Task> = Vec::new();
         for member in &mut self.members {
-            tasks.push(Box::new(|| work(member, &clock)));
+            tasks.push(Box::new(|| {
+                clock.pin(member.index);
+                work(member, &clock);
+            }));
         }
         on_new_threads(tasks);
         let tallies: Vec<&Tally> = self.members.iter().map(|member| &member.tally).collect();
@@ -176,11 +174,25 @@ impl Clock {
             Budget::Time(time) => Budget::Time(time / 4),
             Budget::Objects(objects) => Budget::Objects(objects / 4),
         };
+        let cores = core_affinity::get_core_ids().filter(|_| has_cores_for(threads));
         Self {
             barrier: Barrier::new(threads),
+            cores: cores.unwrap_or_default(),
             phases: [warm_up, budget].map(|budget| (budget, OnceLock::new())),
         }
     }
+
+    /// A run is over before the scheduler would part two threads that it started on one core.
+    fn pin(&self, index: usize) {
+        if let Some(&core) = self.cores.get(index) {
+            core_affinity::set_for_current(core);
+        }
+    }
+}
+
+/// Whether this many threads can all run at once.
+pub fn has_cores_for(threads: usize) -> bool {
+    thread::available_parallelism().is_ok_and(|cores| threads <= cores.get())
 }
 
 /// Boxed, so that the code that starts threads is compiled once and not once for each pool type.

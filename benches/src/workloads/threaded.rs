@@ -16,8 +16,8 @@ use super::{Budget, Demand, Job, Object, Outcome, PERCENTILES, Pool};
 /// Each even thread passes batches to the next thread, which frees them. A thread left without a
 /// partner frees its own.
 pub fn hand_off<P: Pool>(job: &Job) -> Outcome {
-    const LEN: usize = 512;
-    const DEPTH: usize = 8;
+    const LEN: usize = 1024;
+    const DEPTH: usize = 4;
     let lanes = Lane::for_each(job.threads, DEPTH, LEN);
     let each = (DEPTH + 2) * LEN;
     let demand = Demand {
@@ -62,12 +62,7 @@ pub fn fan_out<P: Pool>(job: &Job) -> Outcome {
     const SHARE: usize = 2048;
     let lanes = Lane::for_each(job.threads, 1, SHARE);
     let live = 3 * SHARE * job.threads;
-    let demand = Demand {
-        threads: job.threads,
-        each: live,
-        total: live,
-        short_lived: true,
-    };
+    let demand = Demand { threads: job.threads, each: live, total: live, short_lived: true };
     Team::<P>::new(job, demand).run(|member, clock| {
         let hands = if member.index == 0 { job.threads } else { 1 };
         let mut shares: Vec<_> = (0..hands).map(|_| Vec::with_capacity(SHARE)).collect();
@@ -110,12 +105,7 @@ pub fn mesh<P: Pool>(job: &Job) -> Outcome {
         .map(|_| CachePadded::new(AtomicCell::new(new_batch())))
         .collect();
     let live = (cells.len() + job.threads) * LEN;
-    let demand = Demand {
-        threads: job.threads,
-        each: live,
-        total: live,
-        short_lived: false,
-    };
+    let demand = Demand { threads: job.threads, each: live, total: live, short_lived: false };
     Team::<P>::new(job, demand).run(|member, clock| {
         let mut in_hand = Some(new_batch());
         member.repeat(clock, &mut |member| {

@@ -24,10 +24,7 @@ unsafe impl<I: Interface> Sync for Node<I> {}
 
 impl<I: Interface> Object for Node<I> {
     fn new(stamp: u64) -> Self {
-        Self {
-            children: None,
-            data: Object::new(stamp),
-        }
+        Self { children: None, data: Object::new(stamp) }
     }
 
     fn stamp(&mut self) -> &mut u64 {
@@ -71,9 +68,10 @@ fn build<I: Interface>(pool: &mut Nodes<I>, depth: u32, first: u64) -> Tree<I> {
 /// Frees a tree and returns the sum of its stamps.
 fn fell<I: Interface>(pool: &mut Nodes<I>, tree: Tree<I>) -> u64 {
     pool.free(tree, |pool, node| {
-        let below = node.children.take().map_or(0, |(left, right)| {
-            fell::<I>(pool, left).wrapping_add(fell::<I>(pool, right))
-        });
+        let below = node
+            .children
+            .take()
+            .map_or(0, |(left, right)| fell::<I>(pool, left).wrapping_add(fell::<I>(pool, right)));
         below.wrapping_add(*node.stamp())
     })
 }

@@ -73,11 +73,7 @@ fn lines(len: usize, value: impl Fn(&str, usize) -> Option<f64>) -> Vec<Line> {
     let line = |(name, colour): (&'static str, RGBColor)| {
         let values = (0..len).map(|at| value(name, at)).collect::<Option<_>>()?;
         let style = colour.stroke_width(if name == "granule" { 4 } else { 2 });
-        Some(Line {
-            name,
-            style,
-            values,
-        })
+        Some(Line { name, style, values })
     };
     COLOURS.into_iter().filter_map(line).collect()
 }
@@ -98,9 +94,7 @@ fn throughput(cases: &[Measured]) -> Panel {
         ticks: cases.iter().map(|case| threads(case).to_string()).collect(),
         logarithmic: false,
         shaded_from,
-        lines: lines(cases.len(), |name, at| {
-            Some(1e3 / cases[at].median(name, 0)?)
-        }),
+        lines: lines(cases.len(), |name, at| Some(1e3 / cases[at].median(name, 0)?)),
     }
 }
 
@@ -113,9 +107,7 @@ fn latency(measured: &Measured) -> Panel {
         ticks: PERCENTILES.iter().map(f64::to_string).collect(),
         logarithmic: true,
         shaded_from: None,
-        lines: lines(PERCENTILES.len(), |name, at| {
-            Some(value(name, at)?.max(1.0).log10())
-        }),
+        lines: lines(PERCENTILES.len(), |name, at| Some(value(name, at)?.max(1.0).log10())),
     }
 }
 
@@ -128,9 +120,7 @@ fn resident(measured: &Measured) -> Panel {
         ticks: (0..TIMELINE_TICKS).map(seconds).collect(),
         logarithmic: false,
         shaded_from: None,
-        lines: lines(TIMELINE_TICKS as usize, |name, at| {
-            measured.median(name, at)
-        }),
+        lines: lines(TIMELINE_TICKS as usize, |name, at| measured.median(name, at)),
     }
 }
 
@@ -155,24 +145,16 @@ fn legend(lines: &[Line], area: &Area) -> Result<()> {
     for line in lines {
         area.draw(&PathElement::new([(x, 20), (x + 20, 20)], line.style))?;
         area.draw(&Text::new(line.name, (x + 25, 14), (FONT, 16)))?;
-        x += 40 + 7 * line.name.len() as i32;
+        x += 45 + 7 * line.name.len() as i32;
     }
     Ok(())
 }
 
 fn plot(panel: &Panel, area: &Area) -> Result<()> {
-    let values = || {
-        panel
-            .lines
-            .iter()
-            .flat_map(|line| line.values.iter().copied())
-    };
+    let values = || panel.lines.iter().flat_map(|line| line.values.iter().copied());
     let highest = values().fold(0.0, f64::max);
     let (bottom, top) = match panel.logarithmic {
-        true => (
-            values().fold(highest, f64::min).floor(),
-            highest.floor() + 1.0,
-        ),
+        true => (values().fold(highest, f64::min).floor(), highest.floor() + 1.0),
         false => (0.0, highest * 1.05),
     };
     let last = (panel.ticks.len() - 1).max(1);
@@ -181,7 +163,7 @@ fn plot(panel: &Panel, area: &Area) -> Result<()> {
         .margin(10)
         .margin_right(24)
         .x_label_area_size(42)
-        .y_label_area_size(64)
+        .y_label_area_size(if panel.logarithmic { 80 } else { 60 })
         .build_cartesian_2d(0..last, bottom..top)?;
     if let Some(first) = panel.shaded_from {
         let shade = Rectangle::new([(first, bottom), (last, top)], BLACK.mix(0.06).filled());
@@ -190,17 +172,14 @@ fn plot(panel: &Panel, area: &Area) -> Result<()> {
     let y_label = |&y: &f64| format!("{:.0}", if panel.logarithmic { 10f64.powf(y) } else { y });
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .max_light_lines(1)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(BLACK.mix(0.1))
         .label_style((FONT, 15))
         .x_desc(&panel.x_title)
         .y_desc(panel.y_title)
         .x_labels(12)
-        .y_labels(if panel.logarithmic {
-            (top - bottom) as usize + 1
-        } else {
-            8
-        })
+        .y_labels(if panel.logarithmic { (top - bottom) as usize + 1 } else { 8 })
         .x_label_formatter(&|&x| panel.ticks.get(x).cloned().unwrap_or_default())
         .y_label_formatter(&y_label)
         .draw()?;

@@ -19,11 +19,7 @@ pub fn build(cases: &[Case], which: Build) -> Result<()> {
     // Workers are always built without the feature, or turning it on would rebuild them.
     let mut groups = BTreeMap::<_, BTreeSet<&str>>::new();
     for case in cases {
-        let features = if case.setting.is_some() {
-            ""
-        } else {
-            "programs"
-        };
+        let features = if case.setting.is_some() { "" } else { "programs" };
         for binary in case.entrants.iter().map(|entrant| &*entrant.binary) {
             if which == Build::All || which == Build::Granule && binary.ends_with("-granule") {
                 let group = groups.entry((case.profile.name(), features)).or_default();

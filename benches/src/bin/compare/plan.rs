@@ -180,12 +180,6 @@ impl Plan {
         setting: Option<Setting>,
         entrants: Vec<Entrant>,
     ) -> Case {
-        Case {
-            section: self.section,
-            profile: self.profile,
-            workload,
-            setting,
-            entrants,
-        }
+        Case { section: self.section, profile: self.profile, workload, setting, entrants }
     }
 }

@@ -37,15 +37,11 @@ pub fn render(results: &[Measured]) -> String {
 fn section(group: &[Measured]) -> (&'static str, Vec<Table>) {
     let one = |table: fn(&[Measured]) -> Table| vec![table(group)];
     match group[0].case.section {
-        Section::Speed => (
-            "Global allocators: ns per allocation plus free",
-            one(comparison),
-        ),
+        Section::Speed => ("Global allocators: ns per allocation plus free", one(comparison)),
         Section::Sizes => ("Typed and mixed sizes swapped: ns", one(comparison)),
-        Section::Interfaces => (
-            "Interfaces: ns; an allocator's name stands for std's `Box` on it",
-            interfaces(group),
-        ),
+        Section::Interfaces => {
+            ("Interfaces: ns; an allocator's name stands for std's `Box` on it", interfaces(group))
+        }
         Section::Threads => (
             "Thread counts: ns of elapsed time; only the global allocators mix sizes",
             by_workload(group).map(comparison).collect(),
@@ -138,9 +134,8 @@ fn comparison(group: &[Measured]) -> Table {
         true => std::slice::from_ref(name),
         false => &[],
     });
-    let (means, worst): (Vec<_>, Vec<_>) = (rivals.chain([PEERS]))
-        .map(|rivals| summary(group, rivals).unwrap_or_default())
-        .unzip();
+    let (means, worst): (Vec<_>, Vec<_>) =
+        (rivals.chain([PEERS])).map(|rivals| summary(group, rivals).unwrap_or_default()).unzip();
     table.add_row(row("**geometric mean**", means));
     table.add_row(row("**worst**", worst));
     table
@@ -180,12 +175,10 @@ fn interfaces(group: &[Measured]) -> Vec<Table> {
     let mut ratios = table("speed of", duels.map(|(title, ..)| title));
     for measured in group {
         let cells =
-            duels.map(
-                |(_, subject, rivals)| match measured.least_advantage(subject, rivals) {
-                    Some((ratio, _)) if rivals.len() == 1 => format!("{ratio:.2}x"),
-                    ratio => named_ratio(ratio),
-                },
-            );
+            duels.map(|(_, subject, rivals)| match measured.least_advantage(subject, rivals) {
+                Some((ratio, _)) if rivals.len() == 1 => format!("{ratio:.2}x"),
+                ratio => named_ratio(ratio),
+            });
         ratios.add_row(row(&label(measured), cells));
     }
     vec![
@@ -206,9 +199,7 @@ fn numbers(measured: &Measured, columns: Vec<(String, usize)>) -> Table {
 }
 
 fn latency(measured: &Measured) -> Table {
-    let titles = PERCENTILES
-        .iter()
-        .map(|percentile| format!("p{percentile}"));
+    let titles = PERCENTILES.iter().map(|percentile| format!("p{percentile}"));
     numbers(measured, titles.zip(FIRST_PERCENTILE..).collect())
 }
 
@@ -225,9 +216,7 @@ fn memory(group: &[Measured]) -> Table {
     let names = columns(group);
     let mut table = table("", names.iter().chain(&["granule's target"]));
     for measured in group {
-        let scenario = SCENARIOS
-            .iter()
-            .find(|it| it.name == measured.case.workload);
+        let scenario = SCENARIOS.iter().find(|it| it.name == measured.case.workload);
         let scenario = scenario.expect("the plan came from this list");
         let results = names.iter().map(|name| measured.median(name, 0));
         let cells = results.chain([Some(scenario.target)]).map(figure);

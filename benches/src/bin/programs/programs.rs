@@ -47,8 +47,8 @@ fn pick<'a>(rng: &mut Rng, words: &'a [String]) -> &'a str {
 /// Clients send requests to a tokio server, which spawns a task for each. They talk through
 /// channels, since a system call for each request would hide the allocator.
 fn task_per_request() -> Duration {
-    const CLIENTS: usize = 64;
-    const REQUESTS_EACH: usize = 512;
+    const CLIENTS: usize = 1024;
+    const REQUESTS_EACH: usize = 32;
     type Request = (String, oneshot::Sender<String>);
 
     async fn handle((text, reply): Request) {
@@ -77,7 +77,8 @@ fn task_per_request() -> Duration {
                 tokio::spawn(handle(request));
             }
         });
-        let clients = [(); CLIENTS].map(|()| runtime.spawn(client(server.clone())));
+        let spawn = |_| runtime.spawn(client(server.clone()));
+        let clients: Vec<_> = (0..CLIENTS).map(spawn).collect();
         runtime.block_on(async {
             for client in clients {
                 client.await.unwrap();
