@@ -5,5 +5,6 @@
 //! own, which the `compare` binary and the criterion benchmarks drive.
 
 pub mod contenders;
+pub mod record;
 pub mod worker;
 pub mod workloads;
