@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput};
-use granule_benches::contenders::{self, GRANULE};
+use granule_benches::contenders;
 use granule_benches::worker::{ALLOCATORS, Worker};
 use granule_benches::workloads::{Sizes, WORKLOADS};
 
@@ -20,8 +20,7 @@ fn workloads(criterion: &mut Criterion) {
         let global = contenders::global(workload.sizes);
         let mut entrants = Vec::from(ALLOCATORS.map(|name| (name, name, global)));
         if workload.sizes == Sizes::Typed {
-            let box_and_ring = GRANULE[..2].iter();
-            entrants.extend(box_and_ring.map(|own| (own.name, "granule", own.name)));
+            entrants.extend(["box", "ring"].map(|name| (name, "granule", name)));
             entrants.push(("limit", "pools", "limit"));
         }
 

@@ -128,10 +128,20 @@ impl Worker {
         Ok(Self { child, answers })
     }
 
-    /// Sends a request and waits for its answer. Fails if the worker dies first.
+    /// Sends a request and waits for its answer.
     pub fn ask(&mut self, request: &str) -> io::Result<Vec<f64>> {
+        self.send(request)?;
+        self.receive()
+    }
+
+    /// Sends a request.
+    pub fn send(&mut self, request: &str) -> io::Result<()> {
         let requests = self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
-        requests.write_all(format!("{request}\n").as_bytes())?;
+        requests.write_all(format!("{request}\n").as_bytes())
+    }
+
+    /// Waits for the next answer. Fails if the worker dies first.
+    pub fn receive(&mut self) -> io::Result<Vec<f64>> {
         let mut line = String::new();
         if self.answers.read_line(&mut line)? == 0 {
             return Err(io::Error::other(self.child.wait()?.to_string()));

@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use granule_benches::contenders::{CLASSIC, Contender, GLOBAL, GRANULE, TYPED_PEERS};
+use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, Worker};
 use granule_benches::workloads::{PERCENTILES, SIZES, Workload};
 
@@ -25,11 +25,11 @@ fn suits(workload: &str, contender: &str) -> bool {
     }
 }
 
-fn runs_everything(worker: &str, contenders: &[Contender]) {
+fn runs_everything(worker: &str, contenders: &[&str]) {
     const OBJECTS: usize = 50_000;
     let mut worker = spawn(worker);
     let mut sizes = SIZES.iter().cycle();
-    for Contender { name: via, .. } in contenders {
+    for via in contenders {
         for workload in Workload::all() {
             let counts: &[usize] = match workload.name {
                 "latency" => &[2],
@@ -56,23 +56,23 @@ fn runs_everything(worker: &str, contenders: &[Contender]) {
 #[test]
 fn global_allocators() {
     for allocator in ALLOCATORS {
-        runs_everything(allocator, GLOBAL);
+        runs_everything(allocator, &["std-box", "alloc"]);
     }
 }
 
 #[test]
 fn granule_interfaces() {
-    runs_everything("granule", GRANULE);
+    runs_everything("granule", &GRANULE_NAMES);
 }
 
 #[test]
 fn typed_peers() {
-    runs_everything("pools", TYPED_PEERS);
+    runs_everything("pools", &TYPED_PEER_NAMES);
 }
 
 #[test]
 fn classic_designs() {
-    runs_everything("pools", CLASSIC);
+    runs_everything("pools", &CLASSIC_NAMES);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Everything that the workloads run through.
 //!
-//! The lists are constants, so a contender is compiled only into the binaries that name it. The
+//! Most lists are constants, so a contender is compiled only into the binaries that name it. The
 //! pool types stay private, since several are sound only under the rules of
 //! [`Pool`](crate::workloads::Pool).
 
@@ -50,7 +50,11 @@ pub const fn global(sizes: Sizes) -> &'static str {
 }
 
 /// The process's global allocator, through std's `Box` and through `std::alloc`.
-pub const GLOBAL: &[Contender] = &[
+///
+/// A static, so that its code is compiled here and not beside the `#[global_allocator]`, where
+/// rustc can inline the allocator even without LTO. The default profile thus measures what code in
+/// any other crate gets: a call through Rust's shim, with a size that is no longer a constant.
+pub static GLOBAL: &[Contender] = &[
     Contender::typed::<boxes::StdBox>(global(Sizes::Typed)),
     Contender { name: global(Sizes::Mixed), run: run::<raw::Mixed> },
 ];
@@ -78,6 +82,23 @@ pub const CLASSIC: &[Contender] = &[
     Contender::typed::<classic::BlindSweep>("blind-sweep"),
     Contender::typed::<classic::Limit>("limit"),
 ];
+
+/// The names in [`GRANULE`]. Unlike the list, they do not bring its code into a binary.
+pub const GRANULE_NAMES: [&str; GRANULE.len()] = names(GRANULE);
+/// The names in [`TYPED_PEERS`].
+pub const TYPED_PEER_NAMES: [&str; TYPED_PEERS.len()] = names(TYPED_PEERS);
+/// The names in [`CLASSIC`].
+pub const CLASSIC_NAMES: [&str; CLASSIC.len()] = names(CLASSIC);
+
+const fn names<const N: usize>(list: &[Contender]) -> [&'static str; N] {
+    let mut names = [""; N];
+    let mut index = 0;
+    while index < N {
+        names[index] = list[index].name;
+        index += 1;
+    }
+    names
+}
 
 /// One pool for each thread.
 fn per_thread<P>(demand: Demand, open: impl FnMut() -> P) -> Vec<P> {

@@ -11,7 +11,7 @@ use granule_benches::workloads::SIZES;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::options::{Build, Options, Section, chosen_or};
-use crate::plan::Case;
+use crate::plan::{Case, Entrant};
 use crate::results::{Measured, Run};
 
 /// Has cargo build the binaries that `cases` need.
@@ -80,53 +80,79 @@ impl Runner {
         let mut runs = Vec::new();
         for round in 0..rounds {
             let bytes = self.sizes[round % self.sizes.len()];
-            for turn in 0..case.entrants.len() {
-                let entrant = &case.entrants[(round + turn) % case.entrants.len()];
-                let path = (self.target_dir.join(case.profile.name())).join(&entrant.binary);
-                let request = match case.setting {
-                    Some(_) => format!("{} --bytes {bytes}", entrant.request),
-                    None => entrant.request.clone(),
-                };
-                let doing = format!("{} {request}", entrant.binary);
-                self.progress.set_message(doing.clone());
-                let answer = self.ask(case.section, path, &request, round == 0);
-                runs.push(Run {
-                    entrant: entrant.name,
-                    round,
-                    bytes,
-                    numbers: answer.context(doing)?,
-                });
-                self.progress.inc(1);
-            }
+            let mut order: Vec<_> = case.entrants.iter().collect();
+            order.rotate_left(round % case.entrants.len());
+            let answers = match case.section {
+                Section::Memory => self.scenario(&case, &order)?,
+                _ => (order.iter().map(|entrant| self.run(&case, entrant, round, bytes)))
+                    .collect::<Result<_>>()?,
+            };
+            runs.extend(order.iter().zip(answers).map(|(entrant, numbers)| Run {
+                entrant: entrant.name,
+                round,
+                bytes,
+                numbers,
+            }));
         }
         runs.retain(|run| !run.numbers.is_empty());
         Ok(Measured { case, runs })
     }
 
-    fn ask(
+    fn path(&self, case: &Case, entrant: &Entrant) -> PathBuf {
+        let folder = self.target_dir.join(case.profile.name());
+        folder.join(&entrant.binary)
+    }
+
+    /// One run, alone on the machine.
+    fn run(
         &mut self,
-        section: Section,
-        path: PathBuf,
-        request: &str,
-        first: bool,
+        case: &Case,
+        entrant: &Entrant,
+        round: usize,
+        bytes: usize,
     ) -> Result<Vec<f64>> {
-        match section {
-            // Dying is one of the results that a scenario looks for.
-            Section::Memory => return Ok(spawn(&path)?.ask(request).unwrap_or(vec![f64::NAN])),
-            Section::Peaks | Section::Timeline => return Ok(spawn(&path)?.ask(request)?),
-            _ => {}
-        }
-        let worker = match self.workers.entry(path) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let worker = spawn(entry.key())?;
-                entry.insert(worker)
-            }
+        let request = match case.setting {
+            Some(_) => format!("{} --bytes {bytes}", entrant.request),
+            None => entrant.request.clone(),
         };
-        if first && section == Section::Programs {
+        let doing = format!("{} {request}", entrant.binary);
+        self.progress.set_message(doing.clone());
+
+        let path = self.path(case, entrant);
+        let worker = match case.section {
+            Section::Peaks | Section::Timeline => &mut spawn(&path)?,
+            _ => match self.workers.entry(path.clone()) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(spawn(&path)?),
+            },
+        };
+        if round == 0 && case.section == Section::Programs {
             // A speed workload has a warm-up of its own; a program does not.
-            worker.ask(request)?;
+            worker.ask(&request).context(doing.clone())?;
         }
-        Ok(worker.ask(request)?)
+        let answer = worker.ask(&request).context(doing)?;
+        self.progress.inc(1);
+        Ok(answer)
+    }
+
+    /// Runs a memory scenario in fresh processes, several at once, since it is slow and not timed.
+    fn scenario(&self, case: &Case, entrants: &[&Entrant]) -> Result<Vec<Vec<f64>>> {
+        const AT_ONCE: usize = 3;
+        self.progress.set_message(case.workload);
+        let mut answers = Vec::new();
+        for entrants in entrants.chunks(AT_ONCE) {
+            let mut workers = Vec::new();
+            for entrant in entrants {
+                let mut worker = spawn(&self.path(case, entrant))?;
+                worker.send(&entrant.request)?;
+                workers.push(worker);
+            }
+            for mut worker in workers {
+                // Dying is one of the results that a scenario looks for.
+                answers.push(worker.receive().unwrap_or(vec![f64::NAN]));
+                self.progress.inc(1);
+            }
+        }
+        Ok(answers)
     }
 }

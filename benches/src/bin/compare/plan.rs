@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use granule_benches::contenders::{self, CLASSIC, GRANULE, TYPED_PEERS};
+use granule_benches::contenders::{self, CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, PROGRAMS};
 use granule_benches::workloads::{LATENCY, Sizes, WORKLOADS, Workload};
 
@@ -40,9 +40,9 @@ const BESIDE_LATENCY: &[&str] = &["box", "ring", "mutex", "treiber", "limit"];
 
 /// Each contender other than the global allocators, with the worker that has it.
 fn others() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let own = GRANULE.iter().map(|contender| (contender.name, "granule"));
-    let pools = TYPED_PEERS.iter().chain(CLASSIC);
-    own.chain(pools.map(|contender| (contender.name, "pools")))
+    let own = GRANULE_NAMES.into_iter().map(|name| (name, "granule"));
+    let pools = TYPED_PEER_NAMES.into_iter().chain(CLASSIC_NAMES);
+    own.chain(pools.map(|name| (name, "pools")))
 }
 
 /// The cases that the options select.

@@ -3,7 +3,7 @@
 use std::iter;
 
 use comfy_table::{Table, presets};
-use granule_benches::contenders::{CLASSIC, Contender, GRANULE, TYPED_PEERS};
+use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, TIMELINE_TICK, TIMELINE_TICKS};
 use granule_benches::workloads::{PERCENTILES, Sizes};
 
@@ -51,8 +51,8 @@ fn section(group: &[Measured]) -> (&'static str, Vec<Table>) {
             group.iter().map(latency).collect(),
         ),
         Section::Programs => ("Whole programs: ms", one(comparison)),
-        Section::Peaks => ("Whole programs: peak resident MiB", one(comparison)),
-        Section::Memory => ("Memory and faults", one(memory)),
+        Section::Peaks => ("Whole programs: peak resident MiB above the start", one(comparison)),
+        Section::Memory => ("Memory and faults; a trim does nothing on the peers", one(memory)),
         Section::Timeline => (
             "Resident MiB when 256 MiB is freed at 1 s and light use follows",
             group.iter().map(timeline).collect(),
@@ -103,6 +103,14 @@ fn label(measured: &Measured) -> String {
     label
 }
 
+/// Enough to tell a row from the others of its table.
+fn short_label(measured: &Measured) -> String {
+    match (measured.case.section, measured.case.setting) {
+        (Section::Threads, Some(setting)) => format!("at {}", setting.threads),
+        _ => measured.case.workload.into(),
+    }
+}
+
 /// Everyone who has a figure in some row.
 fn columns(group: &[Measured]) -> Vec<&'static str> {
     let mut names = Vec::new();
@@ -136,23 +144,23 @@ fn comparison(group: &[Measured]) -> Table {
     });
     let (means, worst): (Vec<_>, Vec<_>) =
         (rivals.chain([PEERS])).map(|rivals| summary(group, rivals).unwrap_or_default()).unzip();
-    table.add_row(row("**geometric mean**", means));
-    table.add_row(row("**worst**", worst));
+    if group.len() > 1 {
+        table.add_row(row("**geometric mean**", means));
+        table.add_row(row("**worst**", worst));
+    }
     table
 }
 
 /// The geometric mean and the worst of granule's ratios to the best of `rivals` in each row.
 fn summary(group: &[Measured], rivals: &[&str]) -> Option<(String, String)> {
-    let ratio = |it: &Measured| Some((it.least_advantage(SUBJECT, rivals)?.0, it.case.workload));
+    let ratio = |it: &Measured| Some((it.least_advantage(SUBJECT, rivals)?.0, short_label(it)));
     let ratios: Vec<_> = group.iter().filter_map(ratio).collect();
-    let worst = *ratios.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (least, at) = ratios.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
     let mean = ratios.iter().map(|(ratio, _)| ratio.ln()).sum::<f64>() / ratios.len() as f64;
-    Some((format!("**{:.2}x**", mean.exp()), named_ratio(Some(worst))))
+    Some((format!("**{:.2}x**", mean.exp()), named_ratio(Some((*least, at)))))
 }
 
 fn interfaces(group: &[Measured]) -> Vec<Table> {
-    let names = |list: &[Contender]| list.iter().map(|it| it.name).collect::<Vec<_>>();
-    let typed_peers = names(TYPED_PEERS);
     let costs = |mut names: Vec<&str>| {
         names.retain(|name| columns(group).contains(name));
         let mut table = table("", &names);
@@ -166,7 +174,7 @@ fn interfaces(group: &[Measured]) -> Vec<Table> {
     let duels: [(&str, &str, &[&str]); 7] = [
         ("box / best peer", "box", PEERS),
         ("ring / box", "ring", &["box"]),
-        ("ring / best typed peer", "ring", &typed_peers),
+        ("ring / best typed peer", "ring", &TYPED_PEER_NAMES),
         ("box / limit", "box", &["limit"]),
         ("ring / limit", "ring", &["limit"]),
         ("new-many / box", "new-many", &["box"]),
@@ -182,8 +190,8 @@ fn interfaces(group: &[Measured]) -> Vec<Table> {
         ratios.add_row(row(&label(measured), cells));
     }
     vec![
-        costs([names(GRANULE), ALLOCATORS.into()].concat()),
-        costs([typed_peers.clone(), names(CLASSIC)].concat()),
+        costs([&GRANULE_NAMES[..], &ALLOCATORS].concat()),
+        costs([TYPED_PEER_NAMES, CLASSIC_NAMES].concat()),
         ratios,
     ]
 }
