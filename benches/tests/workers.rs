@@ -5,6 +5,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
 
 use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, Worker};
@@ -27,6 +28,9 @@ fn suits(workload: &str, contender: &str) -> bool {
 
 fn runs_everything(worker: &str, contenders: &[&str]) {
     const OBJECTS: usize = 50_000;
+    // Workers pin their threads and spin, so two at once would crawl.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock();
     let mut worker = spawn(worker);
     let mut sizes = SIZES.iter().cycle();
     for via in contenders {

@@ -82,7 +82,7 @@ pub const WORKLOADS: [Workload; 13] = [
     Workload::typed("cache-scratch", Shape::CacheScratch),
 ];
 
-/// The workload that times single operations. It takes a fixed number of samples on any budget.
+/// The workload that times single operations. Any budget of time means 512 Ki samples a thread.
 pub const LATENCY: Workload = Workload::typed("latency", Shape::Latency);
 
 impl Workload {

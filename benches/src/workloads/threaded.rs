@@ -164,16 +164,19 @@ pub fn cache_scratch<P: Pool>(job: &Job) -> Outcome {
 /// and times each replacement.
 pub fn latency<P: Pool>(job: &Job) -> Outcome {
     const LEN: usize = 64;
-    const SAMPLES: usize = 1 << 19;
     let lanes = Lane::for_each(job.threads, 1, LEN);
     let all = Mutex::new(Vec::new());
     // The same count on every thread, or one would wait for a batch that never comes.
-    let budget = Budget::Objects(SAMPLES as u64);
+    let count = match job.budget {
+        Budget::Objects(objects) => (objects as usize).max(1).next_multiple_of(LEN),
+        Budget::Time(_) => 1 << 19,
+    };
+    let budget = Budget::Objects(count as u64);
     // One batch in hand, one in the lane, and one that the next thread is freeing.
     let team = Team::<P>::holding(&Job { budget, ..*job }, 3 * LEN, true);
     let mut outcome = team.run(|member, clock| {
         // Not zero, so that its pages are resident.
-        let mut samples = vec![u32::MAX; SAMPLES];
+        let mut samples = vec![u32::MAX; count];
         let mut batch = Vec::with_capacity(LEN);
         member.fill(&mut batch, LEN);
         member.measure(clock, &mut |member, end| {
