@@ -6,6 +6,7 @@ use std::sync::{Barrier, OnceLock};
 use std::time::{Duration, Instant};
 use std::{panic, process, thread};
 
+use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
 use fastrand::Rng;
 
@@ -43,6 +44,8 @@ pub struct Tally {
 /// Keeps the threads in step through the warm-up and the timed phase.
 pub struct Clock {
     barrier: Barrier,
+    /// A core for each thread, or none.
+    cores: Vec<CoreId>,
     phases: [(Budget, OnceLock<Instant>); 2],
 }
 
@@ -79,7 +82,10 @@ impl<P: Pool> Team<P> {
         let clock = Clock::new(self.members.len(), self.budget);
         let mut tasks: Vec<Task> = Vec::new();
         for member in &mut self.members {
-            tasks.push(Box::new(|| work(member, &clock)));
+            tasks.push(Box::new(|| {
+                clock.pin(member.index);
+                work(member, &clock);
+            }));
         }
         on_new_threads(tasks);
         let tallies: Vec<&Tally> = self.members.iter().map(|member| &member.tally).collect();
@@ -168,11 +174,25 @@ impl Clock {
             Budget::Time(time) => Budget::Time(time / 4),
             Budget::Objects(objects) => Budget::Objects(objects / 4),
         };
+        let cores = core_affinity::get_core_ids().filter(|_| has_cores_for(threads));
         Self {
             barrier: Barrier::new(threads),
+            cores: cores.unwrap_or_default(),
             phases: [warm_up, budget].map(|budget| (budget, OnceLock::new())),
         }
     }
+
+    /// A run is over before the scheduler would part two threads that it started on one core.
+    fn pin(&self, index: usize) {
+        if let Some(&core) = self.cores.get(index) {
+            core_affinity::set_for_current(core);
+        }
+    }
+}
+
+/// Whether this many threads can all run at once.
+pub fn has_cores_for(threads: usize) -> bool {
+    thread::available_parallelism().is_ok_and(|cores| threads <= cores.get())
 }
 
 /// Boxed, so that the code that starts threads is compiled once and not once for each pool type.

@@ -145,7 +145,7 @@ fn legend(lines: &[Line], area: &Area) -> Result<()> {
     for line in lines {
         area.draw(&PathElement::new([(x, 20), (x + 20, 20)], line.style))?;
         area.draw(&Text::new(line.name, (x + 25, 14), (FONT, 16)))?;
-        x += 40 + 7 * line.name.len() as i32;
+        x += 45 + 7 * line.name.len() as i32;
     }
     Ok(())
 }
@@ -163,7 +163,7 @@ fn plot(panel: &Panel, area: &Area) -> Result<()> {
         .margin(10)
         .margin_right(24)
         .x_label_area_size(42)
-        .y_label_area_size(64)
+        .y_label_area_size(if panel.logarithmic { 80 } else { 60 })
         .build_cartesian_2d(0..last, bottom..top)?;
     if let Some(first) = panel.shaded_from {
         let shade = Rectangle::new([(first, bottom), (last, top)], BLACK.mix(0.06).filled());
@@ -172,7 +172,8 @@ fn plot(panel: &Panel, area: &Area) -> Result<()> {
     let y_label = |&y: &f64| format!("{:.0}", if panel.logarithmic { 10f64.powf(y) } else { y });
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .max_light_lines(1)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(BLACK.mix(0.1))
         .label_style((FONT, 15))
         .x_desc(&panel.x_title)
