@@ -7,4 +7,4 @@ from_conda "rust-$version" "rust=$version" "rust-std-x86_64-unknown-linux-gnu=$v
 export PATH=$PREFIX/rust-$version/bin:$PATH
 [[ $(rust_version) == "$version".* ]]
 cargo check -q -p granule --all-features
-cargo test -q -p granule --features allocator-api2 --test api
+cargo test -q --no-fail-fast -p granule --features allocator-api2 --test api

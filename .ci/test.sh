@@ -3,6 +3,6 @@
 source "$(dirname "$0")/common.sh"
 
 need_packages cmake g++ make
-cargo test -q
-cargo test -q -p granule --all-features --lib --test api --test checked
-cargo test -q -p granule-benches
+cargo test -q --no-fail-fast
+cargo test -q --no-fail-fast -p granule --all-features --lib --test api --test checked
+cargo test -q --no-fail-fast -p granule-benches

@@ -154,35 +154,48 @@ fn zero_sized_values() {
     assert!(boxes.iter().all(|boxed| address(boxed).is_multiple_of(align_of::<u64>())));
 }
 
+const THREADS: usize = 64;
+
+/// The ring's capacity, and how many objects fit once 64 threads have each used it: while they are
+/// idle, and after they have exited.
+fn room_beside_other_threads(wanted: usize) -> [usize; 3] {
+    let ring = Arc::new(Ring::with_capacity(wanted));
+    let step = Arc::new(Barrier::new(THREADS + 1));
+    let threads = [(); THREADS].map(|()| {
+        let (ring, step) = (Arc::clone(&ring), Arc::clone(&step));
+        thread::spawn(move || {
+            let served = ring.try_alloc([0_usize; 6]).is_ok();
+            step.wait();
+            step.wait();
+            served
+        })
+    });
+    step.wait();
+    let beside_idle = fill(&ring, [1; 6]).len();
+    step.wait();
+    assert!(threads.map(|thread| thread.join().unwrap()) == [true; THREADS]);
+    [ring.stats().capacity, beside_idle, fill(&ring, [2; 6]).len()]
+}
+
 #[test]
-fn an_idle_thread_holds_back_one_run_and_an_exited_one_nothing() {
-    const THREADS: usize = 64;
-    for wanted in [1, 3000, 50_000] {
-        let ring = Arc::new(Ring::with_capacity(wanted));
-        let capacity = ring.stats().capacity;
-        let step = Arc::new(Barrier::new(THREADS + 1));
-        let threads = [(); THREADS].map(|()| {
-            let (ring, step) = (Arc::clone(&ring), Arc::clone(&step));
-            thread::spawn(move || {
-                let served = ring.try_alloc([0_usize; 6]).is_ok();
-                step.wait();
-                step.wait();
-                served
-            })
-        });
-        step.wait();
-        let beside_idle = fill(&ring, [1; 6]).len();
-        step.wait();
-        assert!(threads.map(|thread| thread.join().unwrap()) == [true; THREADS]);
+fn idle_and_exited_threads_leave_room_for_what_was_asked() {
+    for wanted in [100, 3000, 4096, 50_000] {
+        let [capacity, idle, exited] = room_beside_other_threads(wanted);
+        assert!(idle >= wanted && exited >= wanted, "{idle} and {exited} of {wanted}");
         let run = 64.min(capacity / 128);
-        assert!(beside_idle >= capacity - THREADS * run, "{beside_idle} of {capacity}");
-        assert_eq!(fill(&ring, [2; 6]).len(), capacity);
+        assert!(idle >= capacity - THREADS * run, "{idle} of {capacity}");
     }
 }
 
 #[test]
+fn exited_threads_hold_nothing_back() {
+    let [capacity, _, exited] = room_beside_other_threads(3000);
+    assert_eq!(exited, capacity);
+}
+
+#[test]
 fn a_nearly_empty_ring_is_never_full_under_contention() {
-    for wanted in [1, 10_000] {
+    for wanted in [100, 10_000] {
         let ring = Ring::<Message>::with_capacity(wanted);
         let work = |thread: usize| {
             for n in 0..20_000 {

@@ -90,11 +90,11 @@ fn stats_and_trim_cover_every_size() {
 
         let before = committed_mib();
         let released = mib(trim());
+        assert_eq!(stats().purgeable_bytes, 0);
+        assert_eq!(trim(), 0, "the first trim left something");
         at_most("trim's error in MiB", (before - committed_mib() - released).abs(), 0.5);
         at_most(&format!("MiB left of size {size}"), committed_mib() - start, 2.0);
         assert!(stats().peak_committed_bytes >= full.committed_bytes);
-        assert_eq!(stats().purgeable_bytes, 0);
-        assert_eq!(trim(), 0, "the first trim left something");
     }
 }
 

@@ -19,12 +19,11 @@ cases! {
 
 const LIMIT: usize = 192 * MIB;
 
-/// Takes all that is left, of every class.
+/// Takes all that is left: of the slabs in every class, and then of the address space.
 fn exhaust() -> [Chain; 256] {
-    std::array::from_fn(|n| {
-        let size = if n < 128 { (128 - n) * 1024 } else { (257 - n) * 8 };
-        Chain::until_null(iter::repeat(size))
-    })
+    let in_slabs = (2..=128).flat_map(|n| [8 * n, 1024 * n]).rev();
+    let mut sizes = in_slabs.chain([16 * MIB, 9 * MIB]);
+    [(); 256].map(|()| Chain::until_null(iter::repeat(sizes.next().unwrap())))
 }
 
 fn every_size_runs_out_and_recovers() {
@@ -53,7 +52,7 @@ fn failed_realloc_leaves_the_block() {
         let mut block = vec![0xA5_u8; size];
         let refused = with_address_limit(LIMIT, || {
             let _everything = exhaust();
-            [size + MIB, size + 8 * MIB].map(|extra| block.try_reserve_exact(extra).is_err())
+            [size + MIB, size + 12 * MIB].map(|extra| block.try_reserve_exact(extra).is_err())
         });
         assert_eq!(refused, [true; 2], "size {size}");
         block.reserve_exact(size);

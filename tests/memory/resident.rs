@@ -143,7 +143,7 @@ fn reclaimer_is_dropped_in_a_forked_child() {
 fn mappings_stay_few() {
     let mappings = || fs::read_to_string("/proc/self/maps").unwrap().lines().count() as f64;
     let start = mappings();
-    let mut pieces = Vec::from_iter((0..2048).map(|n| Chain::filled(MIB / 4, small_sizes(n))));
+    let mut pieces = Vec::from_iter((0..256).map(|n| Chain::filled(2 * MIB, small_sizes(n))));
     pieces.iter_mut().step_by(2).for_each(|piece| *piece = Chain::default());
     assert!(trim() >= 64 * MIB);
     at_most("mappings for 512 MiB full of holes", mappings() - start, 128.0);
