@@ -1,7 +1,7 @@
 //! Every size with every alignment, and requests that nothing could meet.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::{hint, ptr};
+use std::{hint, panic, ptr};
 
 use crate::ALLOC;
 use crate::block::Block;
@@ -111,5 +111,16 @@ fn realloc_stays_in_place_within_a_class_and_when_a_large_block_shrinks() {
         let start = block.addresses().start;
         assert!(block.try_resize(to));
         assert_eq!(block.addresses().start, start, "{from} to {to}");
+    }
+}
+
+/// std asks for its 56-byte exception object with an alignment of 8, but LLVM's unwinder, as used
+/// with musl, writes to it as if that were 16.
+#[test]
+fn a_panic_unwinds_whichever_slot_is_next() {
+    let mut held = Vec::new();
+    for n in 0..100 {
+        held.extend((0..n % 3).map(|_| Block::new(Layout::new::<[u64; 7]>(), n)));
+        assert!(panic::catch_unwind(|| panic::resume_unwind(Box::new(()))).is_err());
     }
 }

@@ -129,14 +129,14 @@ fn class_stats_count_slots() {
     const OBJECTS: usize = 50_000;
     /// A thread's reserved run counts as live, and the runtime has a few objects of its own.
     const SLACK: usize = 600;
-    let class = || granule::class_stats().iter().find(|class| class.size == 56);
-    let [kept, freed] = [(); 2].map(|()| Chain::from_iter(iter::repeat_n(56, OBJECTS)));
+    let class = || granule::class_stats().iter().find(|class| class.size == 40);
+    let [kept, freed] = [(); 2].map(|()| Chain::from_iter(iter::repeat_n(40, OBJECTS)));
     let full = class().unwrap();
     assert!(full.live.abs_diff(2 * OBJECTS) <= SLACK, "{} live", full.live);
     assert!(full.slabs > 0 && full.free < OBJECTS / 10);
 
     let table = granule::class_stats().to_string();
-    let is_its_row = |row: &str| row.split_whitespace().next() == Some("56");
+    let is_its_row = |row: &str| row.split_whitespace().next() == Some("40");
     assert!(table.lines().any(is_its_row), "{table}");
 
     drop(freed);
