@@ -94,15 +94,11 @@ impl Bin {
         self.debt as usize > slabs.saturating_mul(class.slots()) / YIELD_DIVISOR
     }
 
-    /// Sends the slab in hand home, part swept.
+    /// Sends the slab in hand home, part swept, and forgets the debt that it would have paid off.
     pub fn give_up(&mut self) {
+        self.debt = 0;
         if let Some(slab) = self.hand.take() {
             slab.shut().go_home();
         }
-    }
-
-    /// Forgets the debt, for when memory is short.
-    pub fn forgive(&mut self) {
-        self.debt = 0;
     }
 }

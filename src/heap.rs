@@ -223,7 +223,7 @@ impl Heap {
             .or_else(|| pool.grow(want).map(|block| self.format(block, class)))
             .or_else(|| {
                 // Memory is short: any free slot will do, whoever its neighbours are.
-                self.bin(class).forgive();
+                self.bin(class).give_up();
                 let queued = || {
                     home.pop().or_else(|| pool.heaps.iter().find_map(|heap| heap.home(class).pop()))
                 };
