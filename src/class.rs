@@ -185,6 +185,15 @@ impl Class {
     }
 }
 
+/// A quick test of whether two layouts take the same route to the same size of slot or block.
+/// It misses some pairs that do.
+#[inline(always)]
+pub fn are_alike(a: Layout, b: Layout) -> bool {
+    let (last, other) = (a.size().wrapping_sub(1), b.size().wrapping_sub(1));
+    let step = ((last | 32).ilog2() - 2).min(SLAB.ilog2());
+    a.align() == b.align() && (last ^ other) >> step == 0
+}
+
 /// Where a layout's memory comes from. Allocation and deallocation agree on it.
 #[derive(Clone, Copy)]
 pub enum Route {
@@ -225,6 +234,26 @@ mod tests {
                 assert_eq!(small, class.is_small().then_some(class.index()));
             }
         }
+    }
+
+    #[test]
+    fn alike_layouts_have_the_same_room() {
+        let room = |layout: Layout| match Route::of(layout) {
+            Route::Slot(class) => class.size(),
+            Route::Large(slabs) => slabs * SLAB + 1,
+            Route::Huge => crate::huge::length(layout.size()) + 2,
+        };
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut alike = 0;
+        for _ in 0..200_000 {
+            let (most, align) = (1 << random.u32(..26), 1 << random.u32(..25));
+            let size = random.usize(1..=most);
+            let near = random.usize(size - size / 8..=size + size / 8 + 8);
+            let [a, b] = [size, near].map(|size| Layout::from_size_align(size, align).unwrap());
+            assert!(!are_alike(a, b) || room(a) == room(b), "{a:?} {b:?}");
+            alike += usize::from(are_alike(a, b));
+        }
+        assert!(alike > 50_000);
     }
 
     #[test]

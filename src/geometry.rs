@@ -44,6 +44,8 @@ pub const HOT_BYTES: usize = 4 << 10;
 pub const YIELD_DIVISOR: usize = 6;
 /// A class with this many slabs is big: it gets huge pages, and sheds its empty slabs.
 pub const BIG_CLASS_SLABS: usize = 16;
+/// Committed bytes below which no huge page is used, since an unfilled one would be a large share.
+pub const HUGE_PAGES_FROM: usize = 7 * CHUNK;
 /// The most just-freed buffers that a heap keeps of one medium class.
 pub const RECENT_SLOTS: usize = 16;
 /// The most bytes that those buffers add up to.

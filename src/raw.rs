@@ -6,8 +6,9 @@
 #![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
 use crate::checked;
-use crate::class::{Class, Route};
+use crate::class::{Class, Route, are_alike};
 use crate::geometry::{SLAB, TICK_OBJECTS};
+use crate::heap::Slot;
 use crate::huge::{self, Mapping};
 use crate::ledger::Limit;
 use crate::local::{self, POOL};
@@ -34,7 +35,7 @@ pub unsafe fn hand_out(addr: NonZeroUsize, layout: Layout) -> NonNull<u8> {
 pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let Some(class) = Class::small(layout) else {
         unlikely();
-        return alloc_bigger(layout, limit, false);
+        return alloc_bigger::<false>(layout, limit);
     };
     let slot = local::private().run(class).pop(class).or_else(|| {
         unlikely();
@@ -65,50 +66,66 @@ extern "C" fn refill_slowly(class: Class, limit: Limit) -> Option<NonZeroUsize> 
 #[inline(always)]
 pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
     if Class::small(layout).is_none() {
-        return alloc_bigger(layout, Limit::Ignore, true);
+        return alloc_bigger::<true>(layout, Limit::Ignore);
     }
     // SAFETY: the memory is ours, and of this size.
     alloc(layout, Limit::Ignore).inspect(|ptr| unsafe { ptr.write_bytes(0, layout.size()) })
 }
 
 #[inline(never)]
-extern "C" fn alloc_bigger(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
-    let Some(class) = Class::of(layout) else {
-        return alloc_whole(layout, limit, zeroed);
-    };
-    let (addr, is_zero) =
-        local::private().pop_medium(class).or_else(|| refill_medium(class, limit))?;
-    // SAFETY: the slot is ours, and of the layout's class.
+extern "C" fn alloc_bigger<const ZEROED: bool>(
+    layout: Layout,
+    limit: Limit,
+) -> Option<NonNull<u8>> {
+    match Class::of(layout).and_then(|class| local::private().pop_medium(class)) {
+        // SAFETY: the slot is ours, and of the layout's class.
+        Some(slot) => Some(unsafe { hand_out_medium(slot, layout, ZEROED) }),
+        None => alloc_slowly(layout, limit, ZEROED),
+    }
+}
+
+/// # Safety
+/// As for [`hand_out`].
+#[inline(always)]
+unsafe fn hand_out_medium((addr, is_zero): Slot, layout: Layout, zeroed: bool) -> NonNull<u8> {
+    // SAFETY: the contract.
     unsafe {
         let ptr = hand_out(addr, layout);
         if zeroed && !is_zero {
             ptr.write_bytes(0, layout.size());
         }
-        Some(ptr)
+        ptr
     }
 }
 
+/// Allocates a medium slot that is not reserved yet, or a large or huge block.
 #[inline(never)]
-fn refill_medium(class: Class, limit: Limit) -> Option<(NonZeroUsize, bool)> {
-    local::with_heap(move |heap| heap.alloc_medium(class, limit))
-}
-
-/// Allocates a large or huge block.
-#[inline(never)]
-fn alloc_whole(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
-    let addr = local::with_heap(|heap| {
-        if let Route::Large(slabs) = Route::of(layout) {
-            let align = layout.align().div_ceil(SLAB);
-            let block = heap.alloc_block(Want { slabs, align, limit, eager: false })?;
-            block.zero(if zeroed { layout.size() } else { 0 });
-            return Some(block.addr);
-        }
-        heap.burn(TICK_OBJECTS);
-        let map = || POOL.map_huge(layout, zeroed, limit);
-        Some(map().or_else(|| heap.retry(huge::length(layout.size()), limit, |_| map()))?.addr)
-    })?;
-    // SAFETY: the block is ours, and came by the layout's route.
-    Some(unsafe { hand_out(NonZeroUsize::new(addr)?, layout) })
+extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
+    local::with_heap(|heap| {
+        let addr = match Route::of(layout) {
+            Route::Slot(class) => {
+                // SAFETY: the slot is ours, and of the layout's class.
+                return heap
+                    .alloc_medium(class, limit)
+                    .map(|slot| unsafe { hand_out_medium(slot, layout, zeroed) });
+            }
+            Route::Large(slabs) => {
+                let align = layout.align().div_ceil(SLAB);
+                let block = heap.alloc_block(Want { slabs, align, limit, eager: false })?;
+                if zeroed {
+                    block.zero(layout.size());
+                }
+                block.addr
+            }
+            Route::Huge => {
+                heap.burn(TICK_OBJECTS);
+                let map = || POOL.map_huge(layout, zeroed, limit);
+                map().or_else(|| heap.retry(huge::length(layout.size()), limit, |_| map()))?.addr
+            }
+        };
+        // SAFETY: the block is ours, and came by the layout's route.
+        Some(unsafe { hand_out(NonZeroUsize::new(addr)?, layout) })
+    })
 }
 
 /// Frees.
@@ -134,18 +151,17 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
 /// As for [`dealloc`].
 #[inline(never)]
 unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
-    // SAFETY: the contract, and the layout takes the same route as when it was allocated.
+    // SAFETY: the contract, and the layout takes the same route as when it was allocated. It is not
+    // small, so its class has a stack of recent buffers.
     unsafe {
-        match Route::of(layout) {
-            Route::Slot(class) => {
-                // Another heap's buffer goes back to it, and a ring's to the ring.
-                let ours = slab::locate(addr, class).1.lives_at(local::record().home(class));
-                match local::private().recent(class) {
-                    Some(recent) if ours => recent.push(addr, class),
-                    _ => slab::free(addr, class),
-                }
-            }
-            route => dealloc_whole(addr, layout.size(), route),
+        let Some(class) = Class::of(layout) else { return dealloc_whole(addr, layout) };
+        core::hint::assert_unchecked(!class.is_small());
+        let recent = local::private().recent(class).unwrap_unchecked();
+        // Another heap's buffer goes back to it, and a ring's to the ring.
+        if recent.is_open() && slab::locate(addr, class).1.lives_at(local::record().home(class)) {
+            recent.push(addr, class);
+        } else {
+            slab::free(addr, class);
         }
     }
 }
@@ -153,12 +169,12 @@ unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
 /// # Safety
 /// As for [`dealloc`].
 #[inline(never)]
-unsafe fn dealloc_whole(addr: usize, size: usize, route: Route) {
+unsafe extern "C" fn dealloc_whole(addr: usize, layout: Layout) {
     // SAFETY: the contract.
     unsafe {
-        match route {
+        match Route::of(layout) {
             Route::Large(slabs) => POOL.supply.release(addr, slabs),
-            _ => POOL.kept.put(Mapping::of(addr, size), &POOL.supply.ledger),
+            _ => POOL.kept.put(Mapping::of(addr, layout.size()), &POOL.supply.ledger),
         }
     }
 }
@@ -167,23 +183,43 @@ unsafe fn dealloc_whole(addr: usize, size: usize, route: Route) {
 ///
 /// # Safety
 /// As for [`dealloc`] with `old`, except that the caller keeps the memory if this fails.
-#[inline]
+#[inline(always)]
 pub unsafe fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<u8>> {
+    checked::expect_live(ptr.addr(), old);
+    // SAFETY: the same contract, and memory for one layout suits any that is alike.
+    unsafe {
+        if are_alike(old, new) {
+            resized(ptr, old, ptr.addr(), new)
+        } else {
+            relocate(ptr, old, new)
+        }
+    }
+}
+
+/// # Safety
+/// The allocation at `ptr` is now at `addr`, and suits `new`.
+#[inline(always)]
+unsafe fn resized(ptr: *mut u8, old: Layout, addr: usize, new: Layout) -> Option<NonNull<u8>> {
+    // SAFETY: the contract.
+    unsafe { checked::resized(ptr.addr(), old, addr, new) };
+    // The caller's pointer may carry permission for the old size only.
+    NonNull::new(core::ptr::with_exposed_provenance_mut(addr))
+}
+
+/// # Safety
+/// As for [`realloc`].
+#[inline(never)]
+unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<u8>> {
     // SAFETY: the contract. A new allocation cannot overlap the old one, and both hold the bytes
     // that are copied.
     unsafe {
-        checked::expect_live(ptr.addr(), old);
-        let addr = match (Route::of(old), Route::of(new)) {
-            (Route::Slot(from), Route::Slot(to)) => {
-                (from.index() == to.index()).then_some(ptr.addr())
-            }
-            (Route::Slot(_), _) | (_, Route::Slot(_)) => None,
-            _ => resize_whole(ptr.addr(), old, new),
+        let in_place = match (Class::small(old), Class::small(new)) {
+            (Some(from), Some(to)) => (from.index() == to.index()).then_some(ptr.addr()),
+            (None, None) => resize_bigger(ptr.addr(), old, new),
+            _ => None,
         };
-        if let Some(addr) = addr {
-            checked::resized(ptr.addr(), old, addr, new);
-            // The caller's pointer may carry permission for the old size only.
-            return NonNull::new(core::ptr::with_exposed_provenance_mut(addr));
+        if let Some(addr) = in_place {
+            return resized(ptr, old, addr, new);
         }
         let moved = alloc(new, Limit::Ignore)?;
         moved.as_ptr().copy_from_nonoverlapping(ptr, old.size().min(new.size()));
@@ -192,15 +228,16 @@ pub unsafe fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<
     }
 }
 
-/// Resizes a large or huge block without copying, and returns its address.
+/// Resizes an allocation that is not small without copying, and returns its address.
 ///
 /// # Safety
 /// As for [`realloc`].
 #[inline(never)]
-unsafe extern "C" fn resize_whole(addr: usize, old: Layout, new: Layout) -> Option<usize> {
+unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> {
     // SAFETY: the caller owns the block, and after a success only what the new layout covers.
     unsafe {
         match (Route::of(old), Route::of(new)) {
+            (Route::Slot(from), Route::Slot(to)) if from.index() == to.index() => Some(addr),
             (Route::Large(from), Route::Large(to)) if addr & (new.align() - 1) == 0 => {
                 if to < from {
                     POOL.supply.release(addr + to * SLAB, from - to);

@@ -8,14 +8,14 @@ use core::num::NonZeroUsize;
 
 /// A short stack of reserved slots of one class, used by one thread.
 ///
-/// Each slot keeps a slab from retiring, and only the owner can let it go. So a thread that frees
-/// more than fits is taken to be winding down: the stack is emptied, and stays shut until the next
+/// Each slot keeps a slab from retiring, and only the owner can let it go. So a thread that fills
+/// the stack is taken to be winding down: the stack is emptied, and stays shut until the next
 /// allocation.
 #[derive(Default)]
 pub struct Recent {
     /// Atomic only so that a census on another thread can read it.
     len: Gauge,
-    /// The most slots to keep; zero while shut.
+    /// The number of slots that fills the stack; zero while shut.
     room: Cell<usize>,
     slots: [Cell<usize>; RECENT_SLOTS],
 }
@@ -35,23 +35,24 @@ impl Recent {
         self.room.set(class.recent());
     }
 
-    /// Keeps a slot, or frees it. It writes nothing to a shut stack.
+    /// Whether frees should come here.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.room.get() != 0
+    }
+
+    /// Keeps a slot, and frees them all if that fills the stack.
     ///
     /// # Safety
     /// The caller gives up the slot at `addr`. It and the stack are of `class`.
     #[inline(always)]
     pub unsafe fn push(&self, addr: usize, class: Class) {
         let len = self.len.get();
-        if len < self.room.get() {
-            self.slots[len % RECENT_SLOTS].set(addr);
-            return self.len.set(len + 1);
-        }
-        // SAFETY: the contract.
-        unsafe {
-            slab::free(addr, class);
-            if len > 0 {
-                self.shut(class);
-            }
+        self.slots[len % RECENT_SLOTS].set(addr);
+        self.len.set(len + 1);
+        if len + 1 >= self.room.get() {
+            // SAFETY: the contract.
+            unsafe { self.shut(class) };
         }
     }
 
@@ -60,12 +61,13 @@ impl Recent {
     /// # Safety
     /// The stack is of `class`.
     #[inline(never)]
-    pub unsafe fn shut(&self, class: Class) {
+    pub unsafe extern "C" fn shut(&self, class: Class) {
         while let Some(slot) = self.pop() {
             // SAFETY: the stack owned the slot.
             unsafe { slab::free(slot.get(), class) };
         }
-        if self.room.get() != 0 {
+        // A heap that has never used this class must not touch its page.
+        if self.is_open() {
             self.room.set(0);
         }
     }

@@ -116,7 +116,10 @@ impl Supply {
 
     /// Takes any slabs, from a new segment if need be.
     pub fn grow(&self, want: Want) -> Option<Block> {
-        let eager = os::HUGE_PAGES && want.eager && self.ledger.has_room(2 * CHUNK, Limit::Obey);
+        let eager = os::HUGE_PAGES
+            && want.eager
+            && self.ledger.committed() >= HUGE_PAGES_FROM
+            && self.ledger.has_room(2 * CHUNK, Limit::Obey);
         loop {
             if let Some(claim) = self.claim_fit(Kind::Free, want) {
                 return self
