@@ -5,4 +5,5 @@ source "$(dirname "$0")/common.sh"
 need_packages cmake g++ make
 cargo test -q --no-fail-fast
 cargo test -q --no-fail-fast -p granule --all-features --lib --test api --test checked
-cargo test -q --no-fail-fast -p granule-benches
+# Every worker has its own copy of every workload, and optimising them all takes minutes.
+cargo test -q --no-fail-fast -p granule-benches --config profile.test.package.granule-benches.opt-level=0
