@@ -182,6 +182,14 @@ fn idle_and_exited_threads_leave_room_for_what_was_asked() {
     for wanted in [100, 3000, 4096, 50_000] {
         let [capacity, idle, exited] = room_beside_other_threads(wanted);
         assert!(idle >= wanted && exited >= wanted, "{idle} and {exited} of {wanted}");
+        assert!(capacity <= wanted + wanted.min(4032), "{capacity} slots for {wanted}");
+    }
+}
+
+#[test]
+fn an_idle_thread_holds_back_a_128th_at_most() {
+    for wanted in [100, 3000, 4096, 50_000] {
+        let [capacity, idle, _] = room_beside_other_threads(wanted);
         let run = 64.min(capacity / 128);
         assert!(idle >= capacity - THREADS * run, "{idle} of {capacity}");
     }
