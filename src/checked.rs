@@ -74,7 +74,7 @@ pub fn expect_live(addr: usize, layout: Layout) {
 
 #[inline(always)]
 fn class_of(layout: Layout) -> Option<Class> {
-    (CHECKED || cfg!(granule_asan)).then(|| Class::small(layout).or_else(|| Class::of(layout)))?
+    (CHECKED || cfg!(granule_asan)).then(|| Class::of(layout))?
 }
 
 /// A marker value between `TAKEN` and `FREE`. Layouts of one class rarely share one.

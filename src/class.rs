@@ -39,22 +39,30 @@ const SHAPES: &[Shape; CLASSES] = &{
     shapes
 };
 
-/// The small shapes again, by size in steps of 8, which saves the fast paths a dependent load.
-const BY_SIZE: &[Shape; SMALL_MAX / 8] = &{
-    let mut shapes = [shape(0); SMALL_MAX / 8];
-    let mut step = 0;
-    while step < shapes.len() && SMALL_CLASSES > 0 {
-        shapes[step] = SHAPES[index_of(step * 8)];
-        step += 1;
+/// The shapes again, by size, which saves the fast paths a dependent load.
+const SMALL_BY_SIZE: &[Shape; SMALL_MAX / 8] = &by_size(8);
+const MEDIUM_BY_SIZE: &[Shape; MEDIUM_MAX / MEDIUM_STEP] = &by_size(MEDIUM_STEP);
+/// The gap between the smallest medium classes.
+const MEDIUM_STEP: usize = SMALL_MAX / 4;
+
+const fn by_size<const N: usize>(step: usize) -> [Shape; N] {
+    let mut shapes = [SHAPES[0]; N];
+    let mut i = 0;
+    while i < N && !cfg!(loom) {
+        shapes[i] = SHAPES[index_of(i * step)];
+        i += 1;
     }
     shapes
-};
+}
+
+/// Whether 56-byte requests get 64-byte slots. A panic's exception object is 56 bytes, and Rust
+/// 1.95 asks for it at an alignment of 8, but LLVM's unwinder for x86-64 crashes unless it has 16.
+const NO_56: bool = cfg!(all(target_arch = "x86_64", unix, not(target_env = "gnu")));
 
 /// The class that holds `last + 1` bytes.
-#[inline]
 const fn index_of(last: usize) -> usize {
     if last < 64 {
-        return last / 8;
+        return if NO_56 && last >= 48 { 7 } else { last / 8 };
     }
     let doubling = last.ilog2() as usize;
     4 * (doubling - 5) + (last >> (doubling - 2))
@@ -69,7 +77,10 @@ const fn shape(index: usize) -> Shape {
     let slabs = if size >= WIDE_FROM { WIDE_SLABS } else { 1 };
     let places = slabs * SLAB / size;
     let mut skipped = 0;
-    while index < SMALL_CLASSES && skipped * size < (places - skipped).next_multiple_of(GROUP) {
+    while size <= SMALL_MAX
+        && !cfg!(loom)
+        && skipped * size < (places - skipped).next_multiple_of(GROUP)
+    {
         skipped += 1;
     }
     let recent = RECENT_BYTES / size;
@@ -99,14 +110,23 @@ impl Class {
     #[inline(always)]
     pub const fn small(layout: Layout) -> Option<Class> {
         let last = last_byte(layout);
-        if last < SMALL_MAX { Some(Class(&BY_SIZE[last / 8])) } else { None }
+        if last < SMALL_MAX { Some(Class(&SMALL_BY_SIZE[last / 8])) } else { None }
+    }
+
+    /// The class of a layout that is known not to be small, if it is medium.
+    #[inline(always)]
+    pub const fn medium(layout: Layout) -> Option<Class> {
+        let last = last_byte(layout);
+        if last < MEDIUM_MAX { Some(Class(&MEDIUM_BY_SIZE[last / MEDIUM_STEP])) } else { None }
     }
 
     /// The class of a small or medium layout.
     #[inline(always)]
     pub const fn of(layout: Layout) -> Option<Class> {
-        let last = last_byte(layout);
-        if last < MEDIUM_MAX { Some(Class::at(index_of(last))) } else { None }
+        match Class::small(layout) {
+            None => Class::medium(layout),
+            small => small,
+        }
     }
 
     /// The class with this index.
@@ -229,9 +249,9 @@ mod tests {
                 let class = Class::of(layout).unwrap();
                 let padded = layout.pad_to_align().size();
                 assert!(class.size() >= size && class.size().is_multiple_of(align));
-                assert!(class.size() - padded < (class.size() / 5).max(8));
-                let small = Class::small(layout).map(Class::index);
-                assert_eq!(small, class.is_small().then_some(class.index()));
+                let step = if NO_56 && class.size() == 64 { 16 } else { 8 };
+                assert!(class.size() - padded < (class.size() / 5).max(step));
+                assert_eq!(class.is_small(), padded <= SMALL_MAX);
             }
         }
     }

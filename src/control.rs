@@ -1,7 +1,6 @@
 //! What an operator can do to the heap: trim it, limit it, and keep it tidy while it is silent.
 
 use crate::geometry::ROUND_MS;
-use crate::heap::Heap;
 use crate::local::{self, POOL};
 use crate::os;
 use core::time::Duration;
@@ -17,7 +16,10 @@ use std::thread::{self, JoinHandle};
 /// assert!(granule::trim() >= 1 << 20);
 /// ```
 pub fn trim() -> usize {
-    local::if_leased(Heap::flush);
+    // SAFETY: flushing does not call the allocator.
+    if let Some(mut heap) = unsafe { local::heap(local::record()) } {
+        heap.flush();
+    }
     POOL.reclaim();
     POOL.purge()
 }

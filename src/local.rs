@@ -49,23 +49,22 @@ pub fn private() -> &'static Private {
     unsafe { record().private() }
 }
 
-/// Calls `work` with the thread's heap, if it has one. `work` must not call the allocator.
+/// The thread's heap, if it has one.
+///
+/// # Safety
+/// The record is [`record`], and the caller does not call the allocator while it uses the result.
 #[inline(always)]
-pub fn if_leased<T>(work: impl FnOnce(&mut Heap) -> T) -> Option<T> {
-    let record = record();
-    // SAFETY: this thread has the lease, and calls do not nest.
-    if core::ptr::eq(record, &NO_HEAP) {
-        None
-    } else {
-        Some(work(&mut unsafe { Heap::new(&POOL, record) }))
-    }
+pub unsafe fn heap(record: &'static HeapRecord) -> Option<Heap> {
+    // SAFETY: this thread has the lease, and no other `Heap` for it is in use.
+    (!core::ptr::eq(record, &NO_HEAP)).then(|| unsafe { Heap::new(&POOL, record) })
 }
 
 /// Calls `work` with a heap, unless there is no memory for one. `work` must not call the allocator.
 #[inline(always)]
 pub fn with_heap<T>(mut work: impl FnMut(&mut Heap) -> Option<T>) -> Option<T> {
-    match if_leased(&mut work) {
-        Some(result) => result,
+    // SAFETY: `work` does not call the allocator.
+    match unsafe { heap(record()) } {
+        Some(mut heap) => work(&mut heap),
         None => with_new_lease(work),
     }
 }

@@ -1,14 +1,15 @@
 //! Allocation by layout, which every interface goes through. The small paths are inlined.
 //!
 //! The functions that they call are `extern "C"`, which cannot unwind. An allocator must not, and a
-//! caller that knows so need not keep its values in memory for a landing pad.
+//! caller that knows so need not keep its values in memory for a landing pad. They are also given
+//! the thread's record, since a library's own code reaches a thread-local as if by a call.
 
 #![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
 use crate::checked;
 use crate::class::{Class, Route, are_alike};
 use crate::geometry::{SLAB, TICK_OBJECTS};
-use crate::heap::Slot;
+use crate::heap::{HeapRecord, Private, Slot};
 use crate::huge::{self, Mapping};
 use crate::ledger::Limit;
 use crate::local::{self, POOL};
@@ -35,25 +36,36 @@ pub unsafe fn hand_out(addr: NonZeroUsize, layout: Layout) -> NonNull<u8> {
 pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let Some(class) = Class::small(layout) else {
         unlikely();
-        return alloc_bigger::<false>(layout, limit);
+        return alloc_bigger::<false>(layout, limit, local::private());
     };
     let slot = local::private().run(class).pop(class).or_else(|| {
         unlikely();
-        refill(class, limit)
+        // SAFETY: the class is small.
+        unsafe { refill(class, limit, local::record()) }
     });
     // SAFETY: the slot is ours, and of the layout's class.
     slot.map(|addr| unsafe { hand_out(addr, layout) })
 }
 
+/// # Safety
+/// The class is small, and the record is [`local::record`].
 #[inline(never)]
-extern "C" fn refill(class: Class, limit: Limit) -> Option<NonZeroUsize> {
-    // SAFETY: the caller got the class from `Class::small`.
-    unsafe { core::hint::assert_unchecked(class.is_small()) };
-    let slot = local::if_leased(
-        #[inline(always)]
-        |heap| heap.sweep_on(class),
-    );
-    slot.flatten().or_else(|| refill_slowly(class, limit))
+unsafe extern "C" fn refill(
+    class: Class,
+    limit: Limit,
+    record: &'static HeapRecord,
+) -> Option<NonZeroUsize> {
+    // SAFETY: the contract.
+    let heap = unsafe {
+        core::hint::assert_unchecked(class.is_small());
+        local::heap(record)
+    };
+    if let Some(mut heap) = heap
+        && let Some(slot) = heap.sweep_on(class)
+    {
+        return Some(slot);
+    }
+    refill_slowly(class, limit)
 }
 
 #[cold]
@@ -66,7 +78,7 @@ extern "C" fn refill_slowly(class: Class, limit: Limit) -> Option<NonZeroUsize> 
 #[inline(always)]
 pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
     if Class::small(layout).is_none() {
-        return alloc_bigger::<true>(layout, Limit::Ignore);
+        return alloc_bigger::<true>(layout, Limit::Ignore, local::private());
     }
     // SAFETY: the memory is ours, and of this size.
     alloc(layout, Limit::Ignore).inspect(|ptr| unsafe { ptr.write_bytes(0, layout.size()) })
@@ -76,8 +88,9 @@ pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
 extern "C" fn alloc_bigger<const ZEROED: bool>(
     layout: Layout,
     limit: Limit,
+    private: &Private,
 ) -> Option<NonNull<u8>> {
-    match Class::of(layout).and_then(|class| local::private().pop_medium(class)) {
+    match Class::medium(layout).and_then(|class| private.pop_medium(class)) {
         // SAFETY: the slot is ours, and of the layout's class.
         Some(slot) => Some(unsafe { hand_out_medium(slot, layout, ZEROED) }),
         None => alloc_slowly(layout, limit, ZEROED),
@@ -142,23 +155,23 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
                 core::hint::assert_unchecked(class.is_small());
                 slab::free(ptr.addr(), class);
             }
-            None => dealloc_bigger(ptr.addr(), layout),
+            None => dealloc_bigger(ptr.addr(), layout, local::record()),
         }
     }
 }
 
 /// # Safety
-/// As for [`dealloc`].
+/// As for [`dealloc`], for a layout that is not small. The record is [`local::record`].
 #[inline(never)]
-unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
+unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout, record: &HeapRecord) {
     // SAFETY: the contract, and the layout takes the same route as when it was allocated. It is not
     // small, so its class has a stack of recent buffers.
     unsafe {
-        let Some(class) = Class::of(layout) else { return dealloc_whole(addr, layout) };
+        let Some(class) = Class::medium(layout) else { return dealloc_whole(addr, layout) };
         core::hint::assert_unchecked(!class.is_small());
-        let recent = local::private().recent(class).unwrap_unchecked();
+        let recent = record.private().recent(class).unwrap_unchecked();
         // Another heap's buffer goes back to it, and a ring's to the ring.
-        if recent.is_open() && slab::locate(addr, class).1.lives_at(local::record().home(class)) {
+        if recent.is_open() && slab::locate(addr, class).1.lives_at(record.home(class)) {
             recent.push(addr, class);
         } else {
             slab::free(addr, class);

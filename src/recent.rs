@@ -26,7 +26,8 @@ impl Recent {
     pub fn pop(&self) -> Option<NonZeroUsize> {
         let top = self.len.get().checked_sub(1)?;
         self.len.set(top);
-        NonZeroUsize::new(self.slots[top % RECENT_SLOTS].get())
+        // SAFETY: the places below the length hold slots, none of which is at address zero.
+        Some(unsafe { NonZeroUsize::new_unchecked(self.slots[top % RECENT_SLOTS].get()) })
     }
 
     /// Lets frees in again.

@@ -115,12 +115,11 @@ impl Descriptor {
 /// `slab` is the start of a slab in a segment.
 #[inline(always)]
 unsafe fn markers_of(slab: usize, class: Class) -> *const Marker {
-    // SAFETY: the contract.
     if class.is_small() {
-        pointer(slab)
-    } else {
-        unsafe { Descriptor::of(slab) }.markers.0.as_ptr()
+        return pointer(slab);
     }
+    // SAFETY: the contract.
+    unsafe { Descriptor::of(slab) }.markers.0.as_ptr()
 }
 
 /// # Safety
