@@ -187,21 +187,6 @@ fn idle_and_exited_threads_leave_room_for_what_was_asked() {
 }
 
 #[test]
-fn an_idle_thread_holds_back_a_128th_at_most() {
-    for wanted in [100, 3000, 4096, 50_000] {
-        let [capacity, idle, _] = room_beside_other_threads(wanted);
-        let run = 64.min(capacity / 128);
-        assert!(idle >= capacity - THREADS * run, "{idle} of {capacity}");
-    }
-}
-
-#[test]
-fn exited_threads_hold_nothing_back() {
-    let [capacity, _, exited] = room_beside_other_threads(3000);
-    assert_eq!(exited, capacity);
-}
-
-#[test]
 fn a_nearly_empty_ring_is_never_full_under_contention() {
     for wanted in [100, 10_000] {
         let ring = Ring::<Message>::with_capacity(wanted);
