@@ -129,16 +129,33 @@ impl Summary {
         }
     }
 
-    /// The noted segments among the first `segments`, lowest first.
-    pub fn iter(&self, segments: usize) -> impl Iterator<Item = usize> {
-        let words = self.0.iter().take(segments.div_ceil(64)).enumerate();
-        words.flat_map(|(i, word)| ones(word.load(Acquire)).map(move |bit| 64 * i + bit))
+    /// The noted segments among the first `segments`: upwards from `from`, and then the rest.
+    pub fn iter(&self, from: usize, segments: usize) -> impl Iterator<Item = usize> {
+        let (first, words) = (from / 64, segments.div_ceil(64));
+        let late = u64::MAX << (from % 64);
+        let rest = (first + 1..words).chain(0..first).map(|word| (word, u64::MAX));
+        let order = [(first, late)].into_iter().chain(rest).chain([(first, !late)]);
+        order
+            .flat_map(|(i, mask)| ones(self.0[i].load(Acquire) & mask).map(move |bit| 64 * i + bit))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_summary_lists_each_segment_once_from_any_start() {
+        // SAFETY: a summary is integers.
+        let summary: Summary = unsafe { core::mem::zeroed() };
+        let noted = [0, 5, 63, 64, 130, 199];
+        noted.into_iter().for_each(|segment| summary.set(segment));
+        for from in 0..200 {
+            let mut expected = noted;
+            expected.sort_by_key(|&segment| (segment < from, segment));
+            assert_eq!(summary.iter(from, 200).collect::<Vec<_>>(), expected);
+        }
+    }
 
     #[test]
     fn ranges_and_pieces_undo_each_other() {

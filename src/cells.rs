@@ -5,7 +5,7 @@
 //! clearing it Release, so each claim sees the markers that the last one cleared.
 
 use crate::class::Class;
-use crate::geometry::{GROUP, HEAP_NUMBERS, RING_GRANTS, RING_RUN_BYTES};
+use crate::geometry::{GROUP, HEAP_NUMBERS, PATIENCE, RING_GRANTS, RING_RUN_BYTES};
 use crate::heap::HeapRecord;
 use crate::markers::low_bits;
 use crate::run::{Run, RunCell};
@@ -23,14 +23,20 @@ struct Cell {
 
 impl Cell {
     /// Reserves the first free slot and those of the rest that are in `more`, if there are any.
-    /// Also returns a bit for each live slot. Returns nothing if another thread has the claim.
+    /// Also returns a bit for each live slot. Returns nothing if another thread keeps the claim.
     #[inline(always)]
     fn take(&self, more: u64) -> Option<(Run, u64)> {
         if self.slots.free() & self.mask == 0 {
             // SAFETY: the run is empty.
             return Some((unsafe { Run::new(0, 0) }, self.mask));
         }
-        self.claimed.compare_exchange(false, true, Acquire, Relaxed).ok()?;
+        let claim = || self.claimed.compare_exchange(false, true, Acquire, Relaxed).is_ok();
+        // A claim lasts nanoseconds, and in a nearly full ring this may be the only cell with room.
+        let claim_soon = |_| {
+            core::hint::spin_loop();
+            !self.claimed.load(Relaxed) && claim()
+        };
+        (claim() || (1..PATIENCE).any(claim_soon)).then_some(())?;
         let free = self.slots.free() & self.mask;
         // SAFETY: the flag gives us this cell's markers, and we have seen these free since.
         let run = unsafe { self.slots.take(free & (more | free.wrapping_neg())) };

@@ -2,7 +2,7 @@
 //! build every public function here is empty.
 //!
 //! A live slot's marker holds a seal made from its layout, which tells it from a reserved or free
-//! one. A live large block's size is in its first descriptor, and a huge block's in a table.
+//! one. A live large block's layout is in its first descriptor, and a huge block's in a table.
 
 use crate::class::{Class, Route};
 use crate::geometry::{SEGMENT, SLAB, WIDE_SLABS};
@@ -10,9 +10,26 @@ use crate::local::POOL;
 use crate::markers::{FREE, Marker, TAKEN};
 use crate::poison::{self, CHECKED, fault};
 use crate::slab::{self, Descriptor};
-use crate::sync::Relaxed;
+use crate::sync::{Acquire, Relaxed, Release};
 use core::alloc::Layout;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+const WATCHING: bool = CHECKED || cfg!(granule_asan);
+
+/// Calls `work` with the layout's route: inline for a small layout, and out of line for the rest.
+#[inline(always)]
+fn by_route(layout: Layout, work: impl FnOnce(Route)) {
+    #[inline(never)]
+    fn bigger(layout: Layout, work: impl FnOnce(Route)) {
+        work(Route::of(layout));
+    }
+
+    match Class::small(layout) {
+        _ if !WATCHING => {}
+        Some(class) => work(Route::Slot(class)),
+        None => bigger(layout, work),
+    }
+}
 
 /// Notes that memory is being handed out.
 ///
@@ -21,13 +38,17 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 #[inline(always)]
 pub unsafe fn allocated(addr: usize, layout: Layout) {
     // SAFETY: the contract.
-    unsafe {
-        if let Some(class) = class_of(layout) {
-            poison::verify(addr, class.size());
-        }
-        record(addr, layout, true);
-    }
-    poison::allow(addr, layout.size());
+    by_route(
+        layout,
+        #[inline(always)]
+        move |route| unsafe {
+            if let Route::Slot(class) = route {
+                poison::verify(addr, class.size());
+            }
+            record(addr, route, Some(layout));
+            poison::allow(addr, layout.size());
+        },
+    );
 }
 
 /// Checks a free, and poisons the memory.
@@ -36,15 +57,19 @@ pub unsafe fn allocated(addr: usize, layout: Layout) {
 /// Outside checked mode, the caller owns the memory. Inside it, this aborts if it does not.
 #[inline(always)]
 pub unsafe fn freeing(addr: usize, layout: Layout) {
-    expect_live(addr, layout);
     // SAFETY: the memory is the caller's.
-    unsafe {
-        record(addr, layout, false);
-        match class_of(layout) {
-            Some(class) => poison::fill(addr, class.size()),
-            None => poison::forbid(addr, layout.size()),
-        }
-    }
+    by_route(
+        layout,
+        #[inline(always)]
+        move |route| unsafe {
+            check(addr, route, layout);
+            record(addr, route, None);
+            match route {
+                Route::Slot(class) => poison::fill(addr, class.size()),
+                _ => poison::forbid(addr, layout.size()),
+            }
+        },
+    );
 }
 
 /// Notes that a live allocation has been resized without a copy.
@@ -52,68 +77,82 @@ pub unsafe fn freeing(addr: usize, layout: Layout) {
 /// # Safety
 /// The caller owns the memory at `addr`, which suits `new`.
 #[inline(always)]
-pub unsafe fn resized(old_addr: usize, old: Layout, addr: usize, new: Layout) {
-    // SAFETY: the contract. Only a huge block moves, and its record is not in the block.
-    unsafe {
-        record(old_addr, old, false);
-        record(addr, new, true);
+pub unsafe fn resized(addr: usize, new: Layout) {
+    // SAFETY: the contract.
+    by_route(new, move |route| unsafe {
+        record(addr, route, Some(new));
+        if let Route::Slot(class) = route {
+            poison::forbid(addr, class.size());
+        }
+        poison::allow(addr, new.size());
+    });
+}
+
+/// Notes that a huge block may be about to move. [`resized`] says where it ends up.
+#[inline(always)]
+pub fn moving(addr: usize) {
+    if CHECKED {
+        record_huge(addr, None);
     }
-    if let Some(class) = class_of(new) {
-        poison::forbid(addr, class.size());
-    }
-    poison::allow(addr, new.size());
 }
 
 /// Aborts unless `addr` is a live allocation of this layout.
 #[inline(always)]
 pub fn expect_live(addr: usize, layout: Layout) {
-    if CHECKED && !is_live(addr, layout) {
-        diagnose(addr, layout);
-    }
-}
-
-#[inline(always)]
-fn class_of(layout: Layout) -> Option<Class> {
-    (CHECKED || cfg!(granule_asan)).then(|| Class::of(layout))?
+    by_route(layout, move |route| check(addr, route, layout));
 }
 
 /// A marker value between `TAKEN` and `FREE`. Layouts of one class rarely share one.
 #[inline(always)]
 fn seal(layout: Layout) -> u8 {
-    ((layout.size() + 16 * layout.align().trailing_zeros() as usize) % 127) as u8 + 1
+    (layout.size() + 5 * layout.align().trailing_zeros() as usize) as u8 % 64 + 64
 }
 
+/// A block's layout as one word.
+fn pack(layout: Layout) -> u64 {
+    (layout.size().max(1) as u64) << 6 | u64::from(layout.align().trailing_zeros())
+}
+
+fn size_in(packed: u64) -> usize {
+    (packed >> 6) as usize
+}
+
+/// Records the layout of a live allocation, or that it is no longer live.
+///
 /// # Safety
-/// The caller owns the memory at `addr`, which came by the layout's route.
+/// The caller owns the memory at `addr`, which came by this route.
 #[inline(always)]
-unsafe fn record(addr: usize, layout: Layout, live: bool) {
-    if !CHECKED {
-        return;
-    }
-    let size = if live { layout.size().max(1) } else { 0 };
+unsafe fn record(addr: usize, route: Route, live: Option<Layout>) {
     // SAFETY: the contract; a slot's owner is its marker's only writer.
     unsafe {
-        match (class_of(layout), Route::of(layout)) {
-            (Some(class), _) => (*slab::locate(addr, class).0)
-                .store(if live { seal(layout) } else { TAKEN }, Relaxed),
-            (_, Route::Large(_)) => Descriptor::of(addr).block_size.set(size),
-            _ => record_huge(addr, size),
+        match route {
+            _ if !CHECKED => {}
+            Route::Slot(class) => {
+                (*slab::locate(addr, class).0).store(live.map_or(TAKEN, seal), Relaxed)
+            }
+            Route::Large(_) => Descriptor::of(addr).block.set(live.map_or(0, pack) as usize),
+            Route::Huge => record_huge(addr, live),
         }
     }
 }
 
 #[inline(always)]
-fn is_live(addr: usize, layout: Layout) -> bool {
-    let size = layout.size().max(1);
-    match (class_of(layout), Route::of(layout)) {
-        (Some(class), _) => {
+fn check(addr: usize, route: Route, layout: Layout) {
+    let live = match route {
+        _ if !CHECKED => true,
+        Route::Slot(class) => {
             marker(addr, class).is_some_and(|marker| marker.load(Relaxed) == seal(layout))
         }
-        (_, Route::Large(_)) => {
+        Route::Large(_) => {
             addr.is_multiple_of(SLAB)
-                && descriptor(addr).is_some_and(|first| first.block_size.get() == size)
+                && descriptor(addr).is_some_and(|first| first.block.get() as u64 == pack(layout))
         }
-        _ => huge_size(addr).map_or(HUGE_OVERFLOWED.load(Relaxed), |live| live == size),
+        Route::Huge => {
+            live_huge(addr).map_or(HUGE_OVERFLOWED.load(Relaxed), |live| live == pack(layout))
+        }
+    };
+    if !live {
+        diagnose(addr, layout);
     }
 }
 
@@ -124,7 +163,7 @@ fn descriptor(addr: usize) -> Option<&'static Descriptor> {
     static KNOWN: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
 
     #[cold]
-    fn learn(known: &AtomicUsize, last: usize) -> bool {
+    extern "C" fn learn(known: &AtomicUsize, last: usize) -> bool {
         let ours = POOL.supply.segments().any(|segment| segment.addr(0) | (SEGMENT - 1) == last);
         ours.then(|| known.store(last, Relaxed)).is_some()
     }
@@ -137,9 +176,9 @@ fn descriptor(addr: usize) -> Option<&'static Descriptor> {
 /// The marker for `addr`, if it is the start of a slot of `class`.
 #[inline(always)]
 fn marker(addr: usize, class: Class) -> Option<&'static Marker> {
-    let offset = addr & (class.slabs() * SLAB - 1);
+    let offset = class.offset_in_slab(addr);
     let slot = class.slot_at(offset);
-    let valid = descriptor(addr - offset)?.class()?.index() == class.index()
+    let valid = descriptor(addr - offset)?.is_of(class)
         && slot < class.slots()
         && class.offset_of(slot) == offset;
     // SAFETY: it is such a slot. If the caller is at fault its slab may be retiring just now, and
@@ -148,13 +187,14 @@ fn marker(addr: usize, class: Class) -> Option<&'static Marker> {
 }
 
 #[cold]
-fn diagnose(addr: usize, layout: Layout) -> ! {
-    let claimed = class_of(layout).map_or(layout.size(), Class::size);
+#[allow(improper_ctypes_definitions, reason = "only so that it cannot unwind")]
+extern "C" fn diagnose(addr: usize, layout: Layout) -> ! {
+    let claimed = Class::of(layout).map_or(layout.size(), Class::size);
     let Some(slab) = descriptor(addr).filter(|_| addr % SEGMENT >= SLAB) else {
-        match huge_size(addr) {
+        match live_huge(addr) {
+            Some(packed) => fault("wrong layout", addr, size_in(packed)),
+            None if huge_entry(addr | FREED).is_some() => fault("double free", addr, claimed),
             None => fault("foreign pointer", addr, claimed),
-            Some(0) => fault("double free", addr, claimed),
-            Some(size) => fault("wrong layout", addr, size),
         }
     };
     let wide = descriptor(addr & !(WIDE_SLABS * SLAB - 1)).and_then(Descriptor::class);
@@ -167,7 +207,8 @@ fn diagnose(addr: usize, layout: Layout) -> ! {
     }
     // The live large block that covers the address, if any.
     let starts = (addr & !(SEGMENT - 1)..=addr).step_by(SLAB);
-    let mut blocks = starts.filter_map(|start| Some((start, descriptor(start)?.block_size.get())));
+    let mut blocks =
+        starts.filter_map(|start| Some((start, size_in(descriptor(start)?.block.get() as u64))));
     match blocks.find(|&(start, size)| addr < start + size) {
         None => fault("double free", addr, claimed),
         Some((start, size)) if start == addr => fault("wrong layout", addr, size),
@@ -175,25 +216,32 @@ fn diagnose(addr: usize, layout: Layout) -> ! {
     }
 }
 
-/// Huge blocks, as an address and a size. A freed block stays, with a size of zero, until its
-/// entry is needed again.
-static HUGE: [(AtomicUsize, AtomicUsize); 1024] =
-    [const { (AtomicUsize::new(0), AtomicUsize::new(0)) }; 1024];
-/// Set once a block did not fit in the table; from then on an unknown one is given the benefit.
+/// Huge blocks, as an address and a packed layout. Writing the address claims an entry. A freed
+/// block stays, marked [`FREED`], until its entry is needed again.
+static HUGE: [(AtomicUsize, AtomicU64); 1024] =
+    [const { (AtomicUsize::new(FREED), AtomicU64::new(0)) }; 1024];
+const FREED: usize = 1;
+/// Set once a block did not fit in the table. From then on, an unknown huge block passes.
 static HUGE_OVERFLOWED: AtomicBool = AtomicBool::new(false);
 
-fn huge_size(addr: usize) -> Option<usize> {
-    let entries = HUGE.iter().filter(|(at, _)| addr != 0 && at.load(Relaxed) == addr);
-    entries.map(|(_, size)| size.load(Relaxed)).max()
+fn huge_entry(addr: usize) -> Option<&'static (AtomicUsize, AtomicU64)> {
+    HUGE.iter().find(|(at, _)| at.load(Relaxed) == addr)
 }
 
-fn record_huge(addr: usize, size: usize) {
-    if size == 0 {
-        let entries = HUGE.iter().filter(|(at, _)| at.load(Relaxed) == addr);
-        return entries.for_each(|(_, size)| size.store(0, Relaxed));
-    }
-    match HUGE.iter().find(|(_, old)| old.compare_exchange(0, size, Relaxed, Relaxed).is_ok()) {
-        Some((at, _)) => at.store(addr, Relaxed),
-        None => HUGE_OVERFLOWED.store(true, Relaxed),
+fn live_huge(addr: usize) -> Option<u64> {
+    huge_entry(addr).filter(|_| addr & FREED == 0).map(|(_, layout)| layout.load(Relaxed))
+}
+
+fn record_huge(addr: usize, live: Option<Layout>) {
+    let claim = |at: &AtomicUsize| {
+        at.fetch_update(Acquire, Relaxed, |old| (old & FREED != 0).then_some(addr)).is_ok()
+    };
+    match (huge_entry(addr), live) {
+        (Some((at, _)), None) => at.store(addr | FREED, Release),
+        (None, None) => {}
+        (entry, Some(layout)) => match entry.or_else(|| HUGE.iter().find(|(at, _)| claim(at))) {
+            Some((_, packed)) => packed.store(pack(layout), Relaxed),
+            None => HUGE_OVERFLOWED.store(true, Relaxed),
+        },
     }
 }

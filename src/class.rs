@@ -92,7 +92,7 @@ const fn shape(index: usize) -> Shape {
         index: index as u8,
         groups: (places - skipped).div_ceil(GROUP) as u8,
         slabs: slabs as u8,
-        recent: if recent < RECENT_SLOTS { recent } else { RECENT_SLOTS } as u8,
+        recent: if recent < RECENT_SLOTS { recent } else { RECENT_SLOTS - 1 } as u8,
     }
 }
 
@@ -110,7 +110,13 @@ impl Class {
     #[inline(always)]
     pub const fn small(layout: Layout) -> Option<Class> {
         let last = last_byte(layout);
-        if last < SMALL_MAX { Some(Class(&SMALL_BY_SIZE[last / 8])) } else { None }
+        if last >= SMALL_MAX {
+            return None;
+        }
+        let class = Class(&SMALL_BY_SIZE[last / 8]);
+        // SAFETY: this table has small classes only. Saying so spares callers their medium branches.
+        unsafe { core::hint::assert_unchecked(cfg!(loom) || class.is_small()) };
+        Some(class)
     }
 
     /// The class of a layout that is known not to be small, if it is medium.
@@ -142,7 +148,7 @@ impl Class {
 
     /// The class's place among all classes.
     #[inline(always)]
-    pub fn index(self) -> usize {
+    pub const fn index(self) -> usize {
         let index = self.0.index as usize;
         // SAFETY: every shape is made by `shape`, from an index below `CLASSES`.
         unsafe { core::hint::assert_unchecked(index < CLASSES) };
@@ -151,8 +157,8 @@ impl Class {
 
     /// Whether the markers are at the start of the slab rather than in its descriptor.
     #[inline(always)]
-    pub fn is_small(self) -> bool {
-        (0..SMALL_CLASSES).contains(&self.index())
+    pub const fn is_small(self) -> bool {
+        self.index().checked_sub(SMALL_CLASSES).is_none()
     }
 
     /// Bytes in a slot.
@@ -189,6 +195,12 @@ impl Class {
     #[inline(always)]
     pub fn recent(self) -> usize {
         self.0.recent as usize
+    }
+
+    /// How far `addr` is into its slab, which is aligned to its size.
+    #[inline(always)]
+    pub fn offset_in_slab(self, addr: usize) -> usize {
+        addr & (if self.is_small() { SLAB } else { self.slabs() * SLAB } - 1)
     }
 
     /// Where a slot starts in its slab.

@@ -3,23 +3,22 @@
 use crate::geometry::ROUND_MS;
 use crate::local::{self, POOL};
 use crate::os;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
 use core::time::Duration;
-use parking_lot::{Condvar, Mutex};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 /// Gives all free memory back to the OS now, from every thread's heap, and returns the bytes
-/// released. Each other running thread keeps the one slab per class that it is allocating from.
+/// released. Each other running thread keeps the slab per class that it is allocating from, and the
+/// slabs of its few just-freed medium buffers.
 ///
 /// ```
 /// drop(granule::Box::<[u8]>::from(vec![1; 1 << 20]));
 /// assert!(granule::trim() >= 1 << 20);
 /// ```
 pub fn trim() -> usize {
-    // SAFETY: flushing does not call the allocator.
-    if let Some(mut heap) = unsafe { local::heap(local::record()) } {
-        heap.flush();
-    }
+    local::if_leased(|heap| heap.flush());
     POOL.reclaim();
     POOL.purge()
 }
@@ -54,7 +53,7 @@ pub fn set_soft_limit(bytes: Option<usize>) {
 #[derive(Debug)]
 #[must_use = "dropping the handle stops the thread"]
 pub struct Reclaimer {
-    stop: Arc<(Mutex<bool>, Condvar)>,
+    stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
     /// The process that has the thread. A forked child does not.
     process: u32,
@@ -62,21 +61,21 @@ pub struct Reclaimer {
 
 impl Reclaimer {
     /// Starts the thread. It looks for free memory every `period` (at most every millisecond), and
-    /// gives back what is still free half a second later.
+    /// gives back what is still free half a second later. A forked child may start its own.
     ///
     /// # Panics
     /// If the OS cannot start a thread.
     pub fn spawn(period: Duration) -> Reclaimer {
-        let stop = Arc::new((Mutex::new(false), Condvar::new()));
-        let signal = Arc::clone(&stop);
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = Arc::clone(&stop);
         let period = period.max(Duration::from_millis(1));
+        let follow_up = period.min(Duration::from_millis(ROUND_MS + ROUND_MS / 10));
+        // This waits on the standard parker. A thread asleep in parking_lot is linked into a global
+        // table, which a forked child inherits and corrupts as soon as it reuses that thread's stack.
         let work = move || {
-            let (stopped, wake) = &*signal;
-            let mut wait = period;
-            while wake.wait_while_for(&mut stopped.lock(), |stopped| !*stopped, wait).timed_out() {
+            while !stopped.load(Acquire) {
                 while POOL.upkeep.tick(&POOL, os::now_ms()) {}
-                let follow_up = Duration::from_millis(ROUND_MS + ROUND_MS / 10);
-                wait = if POOL.purgeable() > 0 { period.min(follow_up) } else { period };
+                thread::park_timeout(if POOL.purgeable() > 0 { follow_up } else { period });
             }
         };
         let thread = thread::Builder::new().name("granule-reclaim".into()).spawn(work);
@@ -87,12 +86,12 @@ impl Reclaimer {
 
 impl Drop for Reclaimer {
     fn drop(&mut self) {
+        let Some(thread) = self.thread.take() else { return };
         if self.process != std::process::id() {
-            // The thread is not here to join, and it may have held the lock at the fork.
-            return core::mem::forget(self.thread.take());
+            return core::mem::forget(thread);
         }
-        *self.stop.0.lock() = true;
-        self.stop.1.notify_one();
-        let _ = self.thread.take().map(JoinHandle::join);
+        self.stop.store(true, Release);
+        thread.thread().unpark();
+        let _ = thread.join();
     }
 }

@@ -46,7 +46,7 @@ pub const YIELD_DIVISOR: usize = 6;
 pub const BIG_CLASS_SLABS: usize = 16;
 /// Committed bytes below which no huge page is used, since an unfilled one would be a large share.
 pub const HUGE_PAGES_FROM: usize = 7 * CHUNK;
-/// The most just-freed buffers that a heap keeps of one medium class.
+/// A heap keeps fewer than this many just-freed buffers of one medium class.
 pub const RECENT_SLOTS: usize = 16;
 /// The most bytes that those buffers add up to.
 pub const RECENT_BYTES: usize = 256 << 10;
@@ -60,6 +60,8 @@ pub const SCAVENGE_HEAPS: usize = 8;
 /// A class is idle, and others may adopt its slabs, once the process has grown by this many
 /// bytes since the class last needed a slab.
 pub const IDLE_GROWTH: usize = 8 << 20;
+/// How often a request that would otherwise fail looks again at what another thread is hiding.
+pub const PATIENCE: usize = or_tiny(1024, 1);
 /// Milliseconds between rounds of upkeep. A slab is purged once it has been free for two.
 pub const ROUND_MS: u64 = 500;
 /// Bytes after which one step of purging stops.

@@ -35,7 +35,8 @@ impl Granule {
 
     /// Fills `out` with pointers to new, uninitialised objects of one layout, and returns how many
     /// it made. That is fewer than `out.len()` only if memory ran out; the rest of `out` is then
-    /// unchanged. Each object may be freed singly or in bulk.
+    /// unchanged. Each object may be freed singly or in bulk. Objects of no size get a dangling
+    /// pointer, which only a bulk free accepts.
     ///
     /// ```
     /// use std::alloc::Layout;
@@ -50,7 +51,11 @@ impl Granule {
     #[inline]
     #[must_use = "only this many pointers are valid"]
     pub fn alloc_bulk(&self, layout: Layout, out: &mut [*mut u8]) -> usize {
-        let Some(class) = Class::small(layout) else {
+        if layout.size() == 0 {
+            out.fill(raw::dangling(layout).as_ptr());
+            return out.len();
+        }
+        let Some(class) = Class::of(layout) else {
             let objects = core::iter::from_fn(|| raw::alloc(layout, Limit::Ignore));
             return out.iter_mut().zip(objects).map(|(out, ptr)| *out = ptr.as_ptr()).count();
         };
@@ -67,29 +72,54 @@ impl Granule {
     /// Each pointer is a different live allocation that granule made with this layout.
     #[inline]
     pub unsafe fn dealloc_bulk(&self, layout: Layout, ptrs: &[*mut u8]) {
-        // SAFETY: the contract.
-        let singly =
-            |ptrs: &[*mut u8]| ptrs.iter().for_each(|&ptr| unsafe { raw::dealloc(ptr, layout) });
-        let Some(class) = Class::small(layout) else { return singly(ptrs) };
-        let steps: [usize; ROW] = core::array::from_fn(|i| i * class.size());
-        let (rows, rest) = ptrs.as_chunks::<ROW>();
-        for row in rows {
-            let first = row[0].addr();
-            let gaps =
-                row.iter().zip(steps).map(|(ptr, step)| ptr.addr().wrapping_sub(step) ^ first);
-            if gaps.fold(0, |any, gap| any | gap) != 0 {
-                singly(row);
-                continue;
-            }
-            // SAFETY: the contract. A small slab begins with its markers, so adjacent slots are in
-            // the same slab.
-            unsafe {
-                row.iter().for_each(|ptr| checked::freeing(ptr.addr(), layout));
-                core::hint::assert_unchecked(class.is_small());
-                slab::free_row(first, class);
+        // SAFETY: the contract. The first two arms differ in what the compiler knows of the class.
+        unsafe {
+            if let Some(class) = Class::small(layout) {
+                free_rows(ptrs, layout, class);
+            } else if let Some(class) = Class::medium(layout) {
+                free_rows(ptrs, layout, class);
+            } else if layout.size() != 0 {
+                ptrs.iter().for_each(|&ptr| raw::dealloc(ptr, layout));
             }
         }
-        singly(rest);
+    }
+}
+
+/// # Safety
+/// As for [`Granule::dealloc_bulk`], and `class` is the layout's.
+#[inline(always)]
+unsafe fn free_rows(ptrs: &[*mut u8], layout: Layout, class: Class) {
+    // SAFETY: the contract.
+    ptrs.iter().for_each(|ptr| unsafe { checked::freeing(ptr.addr(), layout) });
+    let steps: [usize; ROW] = core::array::from_fn(|i| i * class.size());
+    let (rows, rest) = ptrs.as_chunks::<ROW>();
+    // SAFETY: the contract.
+    unsafe {
+        for row in rows {
+            free_row(row, &steps, class);
+        }
+        if !rest.is_empty() {
+            free_row(rest, &steps, class);
+        }
+    }
+}
+
+/// # Safety
+/// The caller gives up these slots of `class`: at least one, and at most [`ROW`].
+#[inline(always)]
+unsafe fn free_row(row: &[*mut u8], steps: &[usize; ROW], class: Class) {
+    let first = row[0].addr();
+    let gaps = row.iter().zip(steps).map(|(ptr, step)| ptr.addr().wrapping_sub(*step) ^ first);
+    // A small slab begins with its markers, so there adjacent slots are always in one slab.
+    let in_one_slab =
+        class.is_small() || class.slot_at(class.offset_in_slab(first)) + row.len() <= class.slots();
+    // SAFETY: the contract, and the tests above.
+    unsafe {
+        if in_one_slab && gaps.fold(0, |any, gap| any | gap) == 0 {
+            slab::free_adjacent(first, row.len(), class);
+        } else {
+            row.iter().for_each(|ptr| slab::free(ptr.addr(), class));
+        }
     }
 }
 

@@ -206,35 +206,34 @@ impl Heap {
 
         let starved = self.bin(class).is_starved(class, home.slabs.get());
         let queued = if starved { None } else { home.pop() };
-        let slab = queued.or_else(|| self.find_slab(class, limit, starved))?;
+        let slab = queued.or_else(|| self.find_slab(class, limit))?;
         self.bin(class).start(slab);
         Some(())
     }
 
     /// Finds a slab outside the heap's own queue, and gives it a home here.
-    fn find_slab(&mut self, class: Class, limit: Limit, starved: bool) -> Option<HeldSlab> {
+    fn find_slab(&mut self, class: Class, limit: Limit) -> Option<HeldSlab> {
         let (pool, home) = (self.pool, self.record.home(class));
         let want = Want { eager: is_big(home, class), ..Want::slab(class, limit) };
-        let mut slab = pool.supply.reuse(want).map(|block| self.format(block, class));
-        if slab.is_none() && !starved {
-            slab = scavenge::adopt(&pool.heaps, &pool.supply, class, &mut self.slow().donor);
-        }
-        let slab = slab
+        let slab = (pool.supply.reuse(want).map(|block| self.format(block, class)))
+            .or_else(|| scavenge::adopt(&pool.heaps, &pool.supply, class, &mut self.slow().donor))
             .or_else(|| pool.grow(want).map(|block| self.format(block, class)))
-            .or_else(|| {
-                // Memory is short: any free slot will do, whoever its neighbours are.
-                self.bin(class).give_up();
-                let queued = || {
-                    home.pop().or_else(|| pool.heaps.iter().find_map(|heap| heap.home(class).pop()))
-                };
-                queued().or_else(|| {
-                    self.retry(want.slabs * SLAB, limit, |heap| {
-                        queued().or_else(|| pool.take(want).map(|block| heap.format(block, class)))
-                    })
-                })
-            })?;
+            .or_else(|| self.find_slab_in_shortage(class, want))?;
         slab.move_to(Some(home));
         Some(slab)
+    }
+
+    /// When memory is short, any free slot will do, whoever its neighbours are.
+    #[cold]
+    fn find_slab_in_shortage(&mut self, class: Class, want: Want) -> Option<HeldSlab> {
+        let (pool, home) = (self.pool, self.record.home(class));
+        self.bin(class).give_up();
+        let queued = || home.pop().or_else(|| scavenge::commandeer(&pool.heaps, class));
+        queued().or_else(|| {
+            self.retry(want.slabs * SLAB, want.limit, |heap| {
+                queued().or_else(|| pool.take(want).map(|block| heap.format(block, class)))
+            })
+        })
     }
 
     /// Formats a block that was taken with [`Want::slab`], to be this class's next slab.
@@ -307,19 +306,22 @@ impl Heap {
         }
     }
 
-    /// Frees every reserved slot and sends every slab in hand home.
-    pub fn flush(&mut self) {
+    /// Frees the class's reserved slots, and sends its slab in hand home.
+    pub fn let_go(&mut self, class: Class) {
         let private = self.private();
-        for class in Class::all() {
-            // SAFETY: each class's run and stack hold slots of that class.
-            unsafe {
-                private.run(class).replace(Run::default()).release(class);
-                if let Some(recent) = private.recent(class) {
-                    recent.shut(class);
-                }
+        // SAFETY: each class's run and stack hold slots of that class.
+        unsafe {
+            private.run(class).replace(Run::default()).release(class);
+            if let Some(recent) = private.recent(class) {
+                recent.shut(class);
             }
-            self.bin(class).give_up();
         }
+        self.bin(class).give_up();
+    }
+
+    /// Lets go of every class.
+    pub fn flush(&mut self) {
+        Class::all().for_each(|class| self.let_go(class));
     }
 
     /// Hands the heap's memory on, and its record to the next thread.

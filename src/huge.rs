@@ -40,6 +40,7 @@ impl Mapping {
         })?;
         ledger.mapped.add(len);
         os::prefer_huge_pages(addr, len, layout.size() > LARGE_MAX);
+        poison::may_hold_pointers(addr, len);
         Some(Mapping { addr, len })
     }
 
@@ -55,21 +56,21 @@ impl Mapping {
         if len == self.len || layout.align() > PAGE {
             return len == self.len && self.addr.is_multiple_of(layout.align());
         }
-        poison::allow(self.addr, self.len);
+        poison::disown(self.addr, self.len);
         // SAFETY: `self` owns the mapping, and is updated to the new one.
         let remap = || unsafe { os::remap(self.addr, self.len, len) };
-        let Some(addr) = ledger.charge(len.saturating_sub(self.len), limit, remap) else {
-            return false;
-        };
-        ledger.refund(self.len.saturating_sub(len));
-        ledger.mapped.add(len.wrapping_sub(self.len));
-        *self = Mapping { addr, len };
-        true
+        if let Some(addr) = ledger.charge(len.saturating_sub(self.len), limit, remap) {
+            ledger.refund(self.len.saturating_sub(len));
+            ledger.mapped.add(len.wrapping_sub(self.len));
+            *self = Mapping { addr, len };
+        }
+        poison::may_hold_pointers(self.addr, self.len);
+        self.len == len
     }
 
     /// Gives the mapping back to the OS, and returns its length.
     pub fn unmap(self, ledger: &Ledger) -> usize {
-        poison::allow(self.addr, self.len);
+        poison::disown(self.addr, self.len);
         // SAFETY: `self` owns the mapping and is consumed.
         unsafe { os::unmap(self.addr, self.len) };
         ledger.refund(self.len);

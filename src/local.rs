@@ -1,6 +1,7 @@
 //! The process's pool, each thread's heap, and thread exit.
 
 use crate::heap::{Heap, HeapRecord, Private};
+use crate::os;
 use crate::pool::Pool;
 use core::cell::Cell;
 
@@ -38,7 +39,7 @@ impl Drop for Lease {
 /// The calling thread's record, or an empty one.
 #[inline(always)]
 pub fn record() -> &'static HeapRecord {
-    CURRENT.try_with(Cell::get).unwrap_or(&NO_HEAP)
+    os::keeping_last_error(|| CURRENT.try_with(Cell::get)).unwrap_or(&NO_HEAP)
 }
 
 /// The private part of [`record`], for the fast paths. Use it at once, and write to it only where
@@ -59,6 +60,14 @@ pub unsafe fn heap(record: &'static HeapRecord) -> Option<Heap> {
     (!core::ptr::eq(record, &NO_HEAP)).then(|| unsafe { Heap::new(&POOL, record) })
 }
 
+/// Calls `work` with the thread's heap, if it has one. `work` must not call the allocator.
+pub fn if_leased(work: impl FnOnce(&mut Heap)) {
+    // SAFETY: `work` does not call the allocator.
+    if let Some(mut heap) = unsafe { heap(record()) } {
+        work(&mut heap);
+    }
+}
+
 /// Calls `work` with a heap, unless there is no memory for one. `work` must not call the allocator.
 #[inline(always)]
 pub fn with_heap<T>(mut work: impl FnMut(&mut Heap) -> Option<T>) -> Option<T> {
@@ -72,7 +81,7 @@ pub fn with_heap<T>(mut work: impl FnMut(&mut Heap) -> Option<T>) -> Option<T> {
 #[cold]
 #[inline(never)]
 fn with_new_lease<T>(mut work: impl FnMut(&mut Heap) -> Option<T>) -> Option<T> {
-    let (mut heap, lasting) = lease()?;
+    let (mut heap, lasting) = os::keeping_last_error(lease)?;
     let result = work(&mut heap);
     if !lasting {
         heap.end_lease();

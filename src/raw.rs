@@ -8,7 +8,7 @@
 
 use crate::checked;
 use crate::class::{Class, Route, are_alike};
-use crate::geometry::{SLAB, TICK_OBJECTS};
+use crate::geometry::{MAX_SEGMENTS, SEGMENT, SLAB, TICK_OBJECTS};
 use crate::heap::{HeapRecord, Private, Slot};
 use crate::huge::{self, Mapping};
 use crate::ledger::Limit;
@@ -44,7 +44,7 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
         unsafe { refill(class, limit, local::record()) }
     });
     // SAFETY: the slot is ours, and of the layout's class.
-    slot.map(|addr| unsafe { hand_out(addr, layout) })
+    Some(unsafe { hand_out(slot?, layout) })
 }
 
 /// # Safety
@@ -130,6 +130,10 @@ extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Option
                 }
                 block.addr
             }
+            // No reclaiming could make room for this, so the heap is left as it is.
+            Route::Huge if layout.size() / SEGMENT >= MAX_SEGMENTS => {
+                POOL.map_huge(layout, zeroed, limit)?.addr
+            }
             Route::Huge => {
                 heap.burn(TICK_OBJECTS);
                 let map = || POOL.map_huge(layout, zeroed, limit);
@@ -151,10 +155,7 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
     unsafe {
         checked::freeing(ptr.addr(), layout);
         match Class::small(layout) {
-            Some(class) => {
-                core::hint::assert_unchecked(class.is_small());
-                slab::free(ptr.addr(), class);
-            }
+            Some(class) => slab::free(ptr.addr(), class),
             None => dealloc_bigger(ptr.addr(), layout, local::record()),
         }
     }
@@ -171,12 +172,18 @@ unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout, record: &HeapRe
         core::hint::assert_unchecked(!class.is_small());
         let recent = record.private().recent(class).unwrap_unchecked();
         // Another heap's buffer goes back to it, and a ring's to the ring.
-        if recent.is_open() && slab::locate(addr, class).1.lives_at(record.home(class)) {
-            recent.push(addr, class);
-        } else {
+        if !(recent.is_open() && slab::locate(addr, class).1.lives_at(record.home(class))) {
             slab::free(addr, class);
+        } else if recent.push(addr) {
+            wind_down(class);
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn wind_down(class: Class) {
+    local::if_leased(|heap| heap.let_go(class));
 }
 
 /// # Safety
@@ -200,21 +207,15 @@ unsafe extern "C" fn dealloc_whole(addr: usize, layout: Layout) {
 pub unsafe fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<u8>> {
     checked::expect_live(ptr.addr(), old);
     // SAFETY: the same contract, and memory for one layout suits any that is alike.
-    unsafe {
-        if are_alike(old, new) {
-            resized(ptr, old, ptr.addr(), new)
-        } else {
-            relocate(ptr, old, new)
-        }
-    }
+    unsafe { if are_alike(old, new) { resized(ptr.addr(), new) } else { relocate(ptr, old, new) } }
 }
 
 /// # Safety
-/// The allocation at `ptr` is now at `addr`, and suits `new`.
+/// The caller's allocation is at `addr`, and suits `new`.
 #[inline(always)]
-unsafe fn resized(ptr: *mut u8, old: Layout, addr: usize, new: Layout) -> Option<NonNull<u8>> {
+unsafe fn resized(addr: usize, new: Layout) -> Option<NonNull<u8>> {
     // SAFETY: the contract.
-    unsafe { checked::resized(ptr.addr(), old, addr, new) };
+    unsafe { checked::resized(addr, new) };
     // The caller's pointer may carry permission for the old size only.
     NonNull::new(core::ptr::with_exposed_provenance_mut(addr))
 }
@@ -232,7 +233,7 @@ unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<
             _ => None,
         };
         if let Some(addr) = in_place {
-            return resized(ptr, old, addr, new);
+            return resized(addr, new);
         }
         let moved = alloc(new, Limit::Ignore)?;
         moved.as_ptr().copy_from_nonoverlapping(ptr, old.size().min(new.size()));
@@ -259,7 +260,12 @@ unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> 
             }
             (Route::Huge, Route::Huge) => {
                 let mut mapping = Mapping::of(addr, old.size());
-                mapping.resize(new, &POOL.supply.ledger, Limit::Ignore).then_some(())?;
+                // Once the block has moved, its old address may be another thread's.
+                checked::moving(addr);
+                if !mapping.resize(new, &POOL.supply.ledger, Limit::Ignore) {
+                    checked::resized(addr, old);
+                    return None;
+                }
                 let added = huge::length(new.size()).saturating_sub(huge::length(old.size()));
                 if added > 0 {
                     POOL.make_room(added);

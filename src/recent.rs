@@ -8,15 +8,16 @@ use core::num::NonZeroUsize;
 
 /// A short stack of reserved slots of one class, used by one thread.
 ///
-/// Each slot keeps a slab from retiring, and only the owner can let it go. So a thread that fills
-/// the stack is taken to be winding down: the stack is emptied, and stays shut until the next
-/// allocation.
+/// Each slot keeps a slab from retiring, and only the owner can let it go. So a thread that
+/// overfills the stack is taken to be winding down, and lets go of the whole class. The stack stays
+/// shut until the next allocation, and then has half the room. Each miss adds room for one.
 #[derive(Default)]
 pub struct Recent {
     /// Atomic only so that a census on another thread can read it.
     len: Gauge,
-    /// The number of slots that fills the stack; zero while shut.
-    room: Cell<usize>,
+    /// The most slots to keep: fewer than there are places.
+    room: Cell<u32>,
+    is_open: Cell<bool>,
     slots: [Cell<usize>; RECENT_SLOTS],
 }
 
@@ -33,43 +34,42 @@ impl Recent {
     /// Lets frees in again.
     #[inline(always)]
     pub fn open(&self, class: Class) {
-        self.room.set(class.recent());
+        self.room.set((self.room.get() + 1).min(class.recent() as u32));
+        self.is_open.set(true);
     }
 
     /// Whether frees should come here.
     #[inline(always)]
     pub fn is_open(&self) -> bool {
-        self.room.get() != 0
+        self.is_open.get()
     }
 
-    /// Keeps a slot, and frees them all if that fills the stack.
+    /// Keeps a slot. Returns whether that was one too many, and the stack must now be shut.
     ///
     /// # Safety
-    /// The caller gives up the slot at `addr`. It and the stack are of `class`.
+    /// The caller gives up the slot at `addr`, which is of the stack's class. The stack is open.
     #[inline(always)]
-    pub unsafe fn push(&self, addr: usize, class: Class) {
+    #[must_use]
+    pub unsafe fn push(&self, addr: usize) -> bool {
         let len = self.len.get();
         self.slots[len % RECENT_SLOTS].set(addr);
         self.len.set(len + 1);
-        if len + 1 >= self.room.get() {
-            // SAFETY: the contract.
-            unsafe { self.shut(class) };
-        }
+        len >= self.room.get() as usize
     }
 
     /// Frees every slot, and keeps no more.
     ///
     /// # Safety
     /// The stack is of `class`.
-    #[inline(never)]
-    pub unsafe extern "C" fn shut(&self, class: Class) {
+    pub unsafe fn shut(&self, class: Class) {
         while let Some(slot) = self.pop() {
             // SAFETY: the stack owned the slot.
             unsafe { slab::free(slot.get(), class) };
         }
         // A heap that has never used this class must not touch its page.
         if self.is_open() {
-            self.room.set(0);
+            self.is_open.set(false);
+            self.room.set(self.room.get() / 2);
         }
     }
 

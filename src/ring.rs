@@ -46,9 +46,10 @@ pub struct Ring<T> {
 impl<T> Ring<T> {
     const CLASS: Option<Class> = Class::of(Layout::new::<T>());
 
-    /// Makes a ring that is full only when at least `objects` of its objects are alive, however
-    /// many threads have used it. To that end it may have up to twice as many slots, but never
-    /// more than 4,032 extra. It ignores the soft limit.
+    /// Makes a ring with room for `objects`, however many idle or exited threads have used it.
+    /// To that end it may have up to twice as many slots, but never more than 4,032 extra. (A thread
+    /// that is suspended in the middle of an allocation can hide up to 63 more until it resumes.)
+    /// It ignores the soft limit.
     ///
     /// # Panics
     /// If the ring cannot be made: see [`RingError`].
@@ -109,7 +110,7 @@ impl<T> Ring<T> {
                 unlikely();
                 refill(cells)
             });
-            slot.map(|slot| raw::hand_out(slot, layout))
+            Some(raw::hand_out(slot?, layout))
         }
     }
 

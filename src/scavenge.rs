@@ -2,7 +2,7 @@
 //! somebody has to look: a heap about to grow the process, upkeep, or `trim`.
 
 use crate::class::{CLASSES, Class};
-use crate::geometry::{IDLE_GROWTH, SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS};
+use crate::geometry::{IDLE_GROWTH, PATIENCE, SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS};
 use crate::registry::{Bookmark, Record, Registry};
 use crate::slab::HeldSlab;
 use crate::supply::Supply;
@@ -43,15 +43,20 @@ impl<P> Pass<P> {
                 continue;
             }
             let home = heap.home(Class::at(class));
-            if left == 0 && home.gather() {
-                left = home.slabs.get();
-            }
-            match (left > 0).then(|| home.pop_gathered()).flatten() {
-                Some(slab) => {
-                    supply.retire(slab);
-                    (left, budget) = (left - 1, budget - 1);
+            if home.is_empty() {
+                left = 0;
+            } else {
+                home.visitors.add(1);
+                if left == 0 {
+                    home.gather();
+                    left = home.slabs.get();
                 }
-                None => left = 0,
+                while left > 0 && budget > 0 {
+                    left =
+                        home.pop_gathered().map(|slab| supply.retire(slab)).map_or(0, |_| left - 1);
+                    budget -= 1;
+                }
+                home.visitors.sub(1);
             }
             class += usize::from(left == 0);
         }
@@ -92,4 +97,26 @@ pub fn adopt<P>(
         let idle = growth.wrapping_sub(home.needed_at.get()) as isize >= IDLE_GROWTH as isize;
         (idle || !record.is_leased()).then(|| home.pop())?
     })
+}
+
+/// Takes a queued slab of `class` from any heap, as a last resort.
+///
+/// A pass hides a queue while it works on it. Since the alternative is to fail, this gives passes
+/// time to move on; but not for ever, since in a forked child one never does.
+pub fn commandeer<P>(heaps: &Registry<P>, class: Class) -> Option<HeldSlab> {
+    for _ in 0..PATIENCE {
+        let mut hidden = false;
+        for home in heaps.iter().map(|record| record.home(class)) {
+            hidden |= home.visitors.get() > 0;
+            if let Some(slab) = home.pop() {
+                return Some(slab);
+            }
+            hidden |= home.visitors.get() > 0;
+        }
+        if !hidden {
+            break;
+        }
+        std::thread::yield_now();
+    }
+    None
 }

@@ -26,8 +26,8 @@ pub struct Descriptor {
     link: Link<Descriptor>,
     /// Where the slab goes when it has free slots. Null in a ring. Only the holder writes it.
     home: AtomicPtr<Home>,
-    /// In checked mode, the size of the live large block that starts here.
-    pub block_size: Gauge,
+    /// In checked mode, the layout of the live large block that starts here.
+    pub block: Gauge,
     markers: Line,
 }
 
@@ -68,6 +68,12 @@ impl Descriptor {
     #[inline(always)]
     pub fn class(&self) -> Option<Class> {
         (self.class.load(Relaxed) % PIN).checked_sub(1).map(|index| Class::at(index as usize))
+    }
+
+    /// Whether that is `class`.
+    #[inline(always)]
+    pub fn is_of(&self, class: Class) -> bool {
+        self.class.load(Relaxed) % PIN == class.index() as u32 + 1
     }
 
     /// Whether the slab belongs to `home`, a moment ago. Never true of a ring's slab.
@@ -136,7 +142,7 @@ unsafe fn group_of<'a>(slab: usize, class: Class, group: usize) -> &'a Group {
 /// `addr` is a slot of `class`. The marker is valid only until the slot is free.
 #[inline(always)]
 pub unsafe fn locate(addr: usize, class: Class) -> (*const Marker, &'static Descriptor) {
-    let offset = addr & (if class.is_small() { SLAB } else { class.slabs() * SLAB } - 1);
+    let offset = class.offset_in_slab(addr);
     let slab = addr - offset;
     // SAFETY: slabs are aligned to their size, and each slot has a marker.
     unsafe { (markers_of(slab, class).add(class.slot_at(offset)), Descriptor::of(slab)) }
@@ -157,16 +163,20 @@ pub unsafe fn free(addr: usize, class: Class) {
     descriptor.after_free();
 }
 
-/// Frees [`ROW`] adjacent slots of one slab.
+/// Frees `count` adjacent slots of one slab.
 ///
 /// # Safety
 /// As for [`free`], for each of them.
 #[inline(always)]
-pub unsafe fn free_row(addr: usize, class: Class) {
+pub unsafe fn free_adjacent(addr: usize, count: usize, class: Class) {
     // SAFETY: as in `free`; adjacent slots have adjacent markers.
     let descriptor = unsafe {
         let (marker, descriptor) = locate(addr, class);
-        markers::free_row(&*marker.cast::<[Marker; ROW]>());
+        if count == ROW {
+            markers::free_row(&*marker.cast::<[Marker; ROW]>());
+        } else {
+            (0..count).for_each(|i| markers::free(&*marker.add(i)));
+        }
         descriptor
     };
     descriptor.after_free();
@@ -180,6 +190,8 @@ pub struct Home {
     pub slabs: Gauge,
     /// How much the process had grown when the heap last needed a slab of this class.
     pub needed_at: Gauge,
+    /// Passes that are working on the queue.
+    pub visitors: Gauge,
 }
 
 impl Home {
@@ -188,13 +200,15 @@ impl Home {
         self.queue.pop().map(HeldSlab::won)
     }
 
-    /// Lines up the waiting slabs for [`Home::pop_gathered`]. Returns whether there were any.
+    /// Whether no slab was waiting a moment ago.
     #[inline]
-    pub fn gather(&self) -> bool {
-        !self.queue.is_empty() && {
-            self.queue.gather();
-            true
-        }
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// Lines up the waiting slabs for [`Home::pop_gathered`].
+    pub fn gather(&self) {
+        self.queue.gather();
     }
 
     /// Takes a slab that was lined up, and none that has come since.

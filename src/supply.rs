@@ -78,6 +78,8 @@ pub struct Supply {
     pub ledger: CachePadded<Ledger>,
     /// Places in the table that have been handed out.
     places: Gauge,
+    /// The segment where several slabs were last found that were not all dirty.
+    last_growth: Gauge,
     /// Which segments may have slabs of each [`Kind`].
     summaries: CachePadded<[Summary; 2]>,
     /// A place is null until its segment is ready.
@@ -265,23 +267,37 @@ impl Supply {
         claim
     }
 
-    /// Claims the lowest fit for one slab, and the tightest of the first few for more.
+    /// Claims slabs of this kind that fit.
     fn claim_fit(&self, kind: Kind, want: Want) -> Option<Claim> {
-        let summary = &self.summaries[kind as usize];
+        // Odd slabs keep full segments in the summary, so a growing heap would pass ever more of
+        // them for each block. Such a search starts where the last one succeeded.
+        let resume = matches!(kind, Kind::Free) && want.slabs > 1;
         loop {
-            let mut best: Option<(usize, &Segment, usize)> = None;
-            let mut candidates = if want.slabs <= want.align { 1 } else { FIT_CANDIDATES };
-            'search: for index in summary.iter(self.places()) {
-                let Some(segment) = self.segment(index) else { continue };
-                let slabs = segment.slabs(kind);
-                if slabs.is_empty() {
-                    summary.clear(index, || !segment.slabs(kind).is_empty());
+            let (segment, start) =
+                self.find_fit(kind, want, if resume { self.last_growth.get() } else { 0 })?;
+            if let Some(claim) = self.claim(segment, start..start + want.slabs) {
+                if resume {
+                    self.last_growth.set(segment.index.get());
                 }
-                for hole in slabs.ranges() {
-                    let start = (hole.start + want.align - 1) & !(want.align - 1);
-                    if start + want.slabs > hole.end {
-                        continue;
-                    }
+                return Some(claim);
+            }
+        }
+    }
+
+    /// Finds the first fit for a class's slab, and the tightest of the first few for a block.
+    fn find_fit(&self, kind: Kind, want: Want, from: usize) -> Option<(&'static Segment, usize)> {
+        let summary = &self.summaries[kind as usize];
+        let mut best: Option<(usize, &Segment, usize)> = None;
+        let mut candidates = if want.slabs <= want.align { 1 } else { FIT_CANDIDATES };
+        'search: for index in summary.iter(from, self.places()) {
+            let Some(segment) = self.segment(index) else { continue };
+            let slabs = segment.slabs(kind);
+            if slabs.is_empty() {
+                summary.clear(index, || !segment.slabs(kind).is_empty());
+            }
+            for hole in slabs.ranges() {
+                let start = (hole.start + want.align - 1) & !(want.align - 1);
+                if start + want.slabs <= hole.end {
                     if best.is_none_or(|(len, ..)| hole.len() < len) {
                         best = Some((hole.len(), segment, start));
                     }
@@ -291,11 +307,13 @@ impl Supply {
                     }
                 }
             }
-            let (_, segment, start) = best?;
-            if let Some(claim) = self.claim(segment, start..start + want.slabs) {
-                return Some(claim);
+            // Once there is a fit, moving on to another segment uses up a candidate too.
+            candidates -= usize::from(best.is_some());
+            if candidates == 0 {
+                break;
             }
         }
+        best.map(|(_, segment, start)| (segment, start))
     }
 
     /// Claims all of these slabs or none.

@@ -112,6 +112,7 @@ pub unsafe fn remap(_addr: usize, _len: usize, _new_len: usize) -> Option<usize>
 
 pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
 
+/// Stands still, so that upkeep runs only where a model asks for it.
 pub fn now_ms() -> u64 {
     0
 }

@@ -16,6 +16,8 @@ use std::alloc::handle_alloc_error;
 ///
 /// It works like the standard `Box`, and its calls inline without link-time optimisation. Any
 /// thread may drop it. [`unsize!`](crate::unsize) turns it into a `Box<dyn Trait>`.
+/// Two things only the standard `Box` can do: call a `dyn FnOnce`, and be dropped after something
+/// that its value borrows.
 ///
 /// ```
 /// let message = granule::Box::new([7u8; 48]);
@@ -61,6 +63,17 @@ impl Memory {
             .unwrap_or_else(|| out_of_memory(layout.size(), layout.align()))
     }
 
+    /// Unlike a drop, this is sure to be inlined, and so to see a constant layout.
+    #[inline(always)]
+    fn free(self) {
+        let layout = self.1;
+        let ptr = self.keep();
+        if layout.size() != 0 {
+            // SAFETY: the memory was allocated with this layout, and is ours.
+            unsafe { raw::dealloc(ptr.as_ptr(), layout) };
+        }
+    }
+
     #[inline(always)]
     fn keep(self) -> NonNull<u8> {
         ManuallyDrop::new(self).0
@@ -75,12 +88,8 @@ extern "C" fn out_of_memory(size: usize, align: usize) -> ! {
 }
 
 impl Drop for Memory {
-    #[inline(always)]
     fn drop(&mut self) {
-        if self.1.size() != 0 {
-            // SAFETY: the memory was allocated with this layout, and is ours.
-            unsafe { raw::dealloc(self.0.as_ptr(), self.1) };
-        }
+        Memory(self.0, self.1).free();
     }
 }
 
@@ -132,9 +141,10 @@ impl<T> Box<T> {
     #[inline]
     pub fn into_inner(this: Box<T>) -> T {
         let ptr = ManuallyDrop::new(this).ptr;
-        let _memory = Memory(ptr.cast(), Layout::new::<T>());
         // SAFETY: the value is valid, and the box that would drop it is gone.
-        unsafe { ptr.read() }
+        let value = unsafe { ptr.read() };
+        Memory(ptr.cast(), Layout::new::<T>()).free();
+        value
     }
 
     /// # Safety
@@ -210,9 +220,10 @@ impl<T> Box<[T]> {
 impl<T: ?Sized> Drop for Box<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let _memory = Memory(self.ptr.cast(), Layout::for_value::<T>(self));
+        let memory = Memory(self.ptr.cast(), Layout::for_value::<T>(self));
         // SAFETY: the value is valid, and is not used again.
         unsafe { self.ptr.drop_in_place() };
+        memory.free();
     }
 }
 

@@ -139,3 +139,9 @@ pub fn now_ms() -> u64 {
     };
     time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
 }
+
+/// Runs `work`, which uses thread-locals. Here they leave `errno` alone.
+#[inline(always)]
+pub fn keeping_last_error<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}

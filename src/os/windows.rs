@@ -1,6 +1,7 @@
 //! Windows. The contracts are those of the parent module.
 
 use core::ptr::with_exposed_provenance_mut as pointer;
+use windows_sys::Win32::Foundation::{GetLastError, SetLastError};
 use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_DECOMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VirtualAlloc, VirtualFree,
 };
@@ -74,4 +75,19 @@ pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
 pub fn now_ms() -> u64 {
     // SAFETY: the call has no preconditions.
     unsafe { GetTickCount64() }
+}
+
+/// Runs `work`, which uses thread-locals. The GNU target emulates them with `TlsGetValue`, which
+/// clears the error code that our caller may be about to read.
+#[inline(always)]
+pub fn keeping_last_error<T>(work: impl FnOnce() -> T) -> T {
+    if cfg!(target_env = "msvc") {
+        return work();
+    }
+    // SAFETY: the call has no preconditions.
+    let error = unsafe { GetLastError() };
+    let result = work();
+    // SAFETY: the call has no preconditions.
+    unsafe { SetLastError(error) };
+    result
 }

@@ -124,3 +124,15 @@ fn a_panic_unwinds_whichever_slot_is_next() {
         assert!(panic::catch_unwind(|| panic::resume_unwind(Box::new(()))).is_err());
     }
 }
+
+#[test]
+fn the_last_os_error_survives_allocation() {
+    for size in [32, 4096] {
+        let allocate = || drop(hint::black_box(Vec::<u8>::with_capacity(size)));
+        // This takes any slow path, whose system calls may set the error.
+        allocate();
+        let error = std::fs::metadata("no such file").unwrap_err().raw_os_error();
+        allocate();
+        assert_eq!(std::io::Error::last_os_error().raw_os_error(), error);
+    }
+}

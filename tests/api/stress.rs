@@ -104,3 +104,16 @@ fn short_lived_threads() {
 fn large_blocks() {
     trade(2, 400, 23);
 }
+
+#[test]
+fn threads_resize_huge_blocks_at_once() {
+    let work = |stamp: u8| {
+        for round in 0..100 {
+            let mut block = Vec::<u8>::with_capacity(9 << 20);
+            block.push(stamp);
+            block.reserve_exact((10 + round % 7) << 20);
+            assert_eq!(std::hint::black_box(block), [stamp]);
+        }
+    };
+    thread::scope(|scope| (0..4).for_each(|stamp| _ = scope.spawn(move || work(stamp))));
+}

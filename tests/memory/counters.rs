@@ -1,11 +1,12 @@
 //! Cases that rest on granule's own counters, and so run on every platform.
 
+use std::alloc::Layout;
 use std::cell::RefCell;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{iter, thread};
+use std::{hint, iter, ptr, thread};
 
-use granule::{Reclaimer, set_soft_limit, stats, trim};
+use granule::{Granule, Reclaimer, set_soft_limit, stats, trim};
 
 use crate::at_most;
 use crate::chain::{Chain, MIB, small_sizes};
@@ -21,6 +22,10 @@ cases! {
     soft_limit_reclaims_before_it_refuses,
     phases_of_any_size_share_memory,
     dropped_rings_leave_nothing,
+    a_churning_thread_fills_an_exited_ones_gaps,
+    a_thread_that_has_drained_its_buffers_pins_few,
+    an_absurd_request_purges_nothing,
+    objects_of_no_size_take_no_memory,
     #[cfg(not(all(target_env = "musl", target_feature = "crt-static")))]
     library_is_unloaded_before_its_thread_exits,
 }
@@ -38,9 +43,13 @@ fn committed_mib() -> f64 {
 
 /// Runs `then` while a thread that has made and freed `bytes` of small objects sleeps.
 fn beside_a_sleeper(bytes: usize, then: impl FnOnce()) {
+    beside_one_that_did(move || drop(Chain::filled(bytes, small_sizes(0))), then);
+}
+
+fn beside_one_that_did(work: impl FnOnce() + Send + 'static, then: impl FnOnce()) {
     let (step, stepped) = mpsc::sync_channel(0);
     let sleeper = thread::spawn(move || {
-        drop(Chain::filled(bytes, small_sizes(0)));
+        work();
         step.send(()).and_then(|()| step.send(())).unwrap();
     });
     stepped.recv().unwrap();
@@ -240,4 +249,57 @@ fn library_is_unloaded_before_its_thread_exits() {
         });
         assert_eq!(user.join().unwrap(), 499_500);
     }
+}
+
+fn a_churning_thread_fills_an_exited_ones_gaps() {
+    const OBJECTS: usize = 64 * MIB / 256;
+    let object = || Box::new([1_u8; 256]);
+    let mut kept = vec![object()];
+    let sparse = thread::spawn(move || {
+        let all = Vec::from_iter(iter::repeat_with(object).take(OBJECTS));
+        Vec::from_iter(all.into_iter().step_by(20))
+    });
+    let _left = sparse.join().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..OBJECTS * 3 / 4 {
+        kept.push(object());
+        let index = random.usize(..kept.len());
+        kept[index] = object();
+    }
+    at_most("MiB committed", committed_mib(), 80.0);
+}
+
+fn a_thread_that_has_drained_its_buffers_pins_few() {
+    let drain = || {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut buffer = || Vec::<u8>::with_capacity(random.usize(1025..=64 << 10));
+        let mut buffers = Vec::from_iter(iter::repeat_with(&mut buffer).take(4000));
+        fastrand::Rng::with_seed(2).shuffle(&mut buffers);
+        for _freed in buffers {
+            hint::black_box(buffer());
+        }
+    };
+    beside_one_that_did(drain, || {
+        trim();
+        at_most("MiB committed", committed_mib(), 6.0);
+    });
+}
+
+fn an_absurd_request_purges_nothing() {
+    drop(hint::black_box(Vec::<u8>::with_capacity(4 * MIB)));
+    let mut vector = Vec::<u8>::new();
+    assert!(vector.try_reserve(isize::MAX as usize).is_err());
+    hint::black_box(vector);
+    // On a 32-bit target no request is beyond hope.
+    assert!(stats().purgeable_bytes >= 4 * MIB || usize::BITS == 32);
+}
+
+fn objects_of_no_size_take_no_memory() {
+    let (layout, mut objects) = (Layout::new::<[u64; 0]>(), [ptr::null_mut(); 1000]);
+    let before = stats().committed_bytes;
+    assert_eq!(Granule.alloc_bulk(layout, &mut objects), objects.len());
+    assert!(objects.iter().all(|ptr| !ptr.is_null() && ptr.cast::<u64>().is_aligned()));
+    // SAFETY: they were just allocated with this layout.
+    unsafe { Granule.dealloc_bulk(layout, &objects) };
+    assert_eq!(stats().committed_bytes, before);
 }

@@ -24,7 +24,7 @@ cases! {
     large_working_set_does_not_fault_again,
     trim_returns_what_the_os_got,
     only_a_reclaimer_starts_a_thread,
-    reclaimer_is_dropped_in_a_forked_child,
+    reclaimer_is_replaced_in_a_forked_child,
     mappings_stay_few,
     zeroed_memory_stays_untouched,
     ring_takes_no_page_fault,
@@ -128,13 +128,14 @@ fn only_a_reclaimer_starts_a_thread() {
     assert!((0..1000).any(gone));
 }
 
-fn reclaimer_is_dropped_in_a_forked_child() {
-    // With so short a period, some forks catch the thread at work or holding its lock.
+fn reclaimer_is_replaced_in_a_forked_child() {
+    // With so short a period, some forks catch the thread at work.
     let mut reclaimer = Some(Reclaimer::spawn(Duration::from_micros(20)));
     for seed in 0..100 {
         drop(Chain::filled(MIB, small_sizes(seed)));
         assert!(succeeds_after_fork(|| {
             reclaimer = None;
+            let _own = Reclaimer::spawn(Duration::from_millis(1));
             drop(Chain::filled(MIB, small_sizes(seed)));
         }));
     }

@@ -1,7 +1,7 @@
 //! The bitmaps: claims, growth in place, coalescing, purging, and huge blocks.
 
 use crate::world::{race, with_pool};
-use granule_loom_tests::geometry::{CHUNK, SEGMENT_SLABS, SLAB};
+use granule_loom_tests::geometry::{CHUNK, ROUND_MS, SEGMENT_SLABS, SLAB};
 use granule_loom_tests::huge::Mapping;
 use granule_loom_tests::ledger::Limit;
 use granule_loom_tests::os;
@@ -133,5 +133,15 @@ fn a_kept_huge_block_has_one_taker() {
             cycle();
             pool.kept.purge(false, &pool.supply.ledger)
         });
+    });
+}
+
+#[test]
+fn upkeep_against_acquire_and_release() {
+    with_pool(|pool| {
+        let round = move |number| while pool.upkeep.tick(pool, number * ROUND_MS) {};
+        drop(Large::new(pool, 2));
+        round(1);
+        race(move || round(2), || [drop(Large::new(pool, 1)), drop(Large::new(pool, 2))]);
     });
 }
