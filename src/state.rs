@@ -38,12 +38,13 @@ impl State {
 
     /// The holder asks to hear of frees from now on.
     pub fn open(&self) {
-        self.0.swap(OPEN, AcqRel);
+        self.0.swap(OPEN, Acquire);
     }
 
-    /// The holder no longer needs to hear of frees.
+    /// The holder no longer needs to hear of frees. A swap passes earlier reports on to the next
+    /// opening, whatever its own ordering.
     pub fn shut(&self) {
-        self.0.swap(HELD, AcqRel);
+        self.0.swap(HELD, Relaxed);
     }
 
     /// The holder lets go, unless a free was reported since it opened the slab.

@@ -42,6 +42,16 @@ fn new_records_against_a_walk() {
 }
 
 #[test]
+fn new_records_against_a_lease() {
+    with_pool(|pool| {
+        let first = [pool.lease().unwrap(), pool.lease().unwrap()];
+        let lessee = move || pool.lease().unwrap().end_lease();
+        race(lessee, lessee);
+        first.into_iter().for_each(|heap| heap.end_lease());
+    });
+}
+
+#[test]
 fn stealing_against_the_owner() {
     with_pool(|pool| {
         let (mut owner, mut thief) = (pool.lease().unwrap(), pool.lease().unwrap());

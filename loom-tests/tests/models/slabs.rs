@@ -2,8 +2,11 @@
 
 use crate::world::{FOUR, Object, TWO, as_thread, race, with_pool};
 use granule_loom_tests::geometry::SEGMENT_SLABS;
+use granule_loom_tests::ledger::Limit;
+use granule_loom_tests::pool::Pool;
 use granule_loom_tests::scavenge;
-use granule_loom_tests::slab::Descriptor;
+use granule_loom_tests::slab::{Descriptor, HeldSlab};
+use granule_loom_tests::supply::Want;
 
 #[test]
 fn free_against_sweep() {
@@ -48,18 +51,26 @@ fn free_against_retire_and_reuse() {
 }
 
 /// A report that does reach the state must not be missed: no lap runs before the check.
+fn assert_a_reported_free_is_swept<const BEFORE: usize>(pool: &'static Pool) {
+    let mut heap = pool.lease().unwrap();
+    let mut before = Vec::from(Object::many::<BEFORE>(&mut heap, TWO));
+    let first = before.remove(0);
+    let freed = first.addr;
+    let (_, during) = race(move || drop(first), || Object::many::<2>(&mut heap, TWO));
+    let after = Object::many::<5>(&mut heap, TWO);
+    assert!(during.iter().chain(&after).any(|object| object.addr == freed));
+    drop((before, during, after));
+    heap.end_lease();
+}
+
 #[test]
-fn a_reported_free_is_swept() {
-    with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
-        let [a, b, c, d] = Object::many(&mut heap, TWO);
-        let freed = a.addr;
-        let (_, first) = race(move || drop(a), || Object::many::<2>(&mut heap, TWO));
-        let second = Object::many::<3>(&mut heap, TWO);
-        assert!(first.iter().chain(&second).any(|object| object.addr == freed));
-        drop((b, c, d, first, second));
-        heap.end_lease();
-    });
+fn a_free_in_an_open_slab_is_swept() {
+    with_pool(assert_a_reported_free_is_swept::<2>);
+}
+
+#[test]
+fn a_free_in_a_parked_slab_is_swept() {
+    with_pool(assert_a_reported_free_is_swept::<4>);
 }
 
 #[test]
@@ -108,15 +119,14 @@ fn census_against_retire_and_reuse() {
         // SAFETY: the object lies in a segment.
         let descriptor = unsafe { Descriptor::of(object.addr) };
         drop(object);
-        let (census, _) = race(
-            || descriptor.census(),
-            || {
-                pool.collect();
-                as_thread::<4>(pool, FOUR)
-            },
-        );
-        if let Some((class, free)) = census {
-            assert!(class.index() == FOUR.index() || free == 2);
-        }
+        let reuse = || {
+            pool.collect();
+            let block = pool.take(Want::slab(FOUR, Limit::Ignore)).unwrap();
+            // SAFETY: the block is ours, and for this class.
+            unsafe { HeldSlab::format(block.addr, FOUR) }
+        };
+        let (census, slab) = race(|| descriptor.census(), reuse);
+        assert!(census.is_none_or(|(class, free)| free == class.slots()));
+        assert!(pool.supply.retire(slab));
     });
 }

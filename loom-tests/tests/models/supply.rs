@@ -94,8 +94,10 @@ fn growth_in_place_against_a_claim() {
 #[test]
 fn freed_neighbours_coalesce_and_are_never_hidden() {
     with_pool(|pool| {
-        drop(Large::new(pool, 1));
         let [left, right, rest] = [3, 1, SEGMENT_SLABS - 5].map(|slabs| Large::new(pool, slabs));
+        // This leaves the summary bit set, with no dirty slab behind it.
+        drop(right);
+        let right = Large::new(pool, 1);
         let start = left.addr;
         race(
             move || drop(right),
