@@ -156,7 +156,10 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
         checked::freeing(ptr.addr(), layout);
         match Class::small(layout) {
             Some(class) => slab::free(ptr.addr(), class),
-            None => dealloc_bigger(ptr.addr(), layout, local::record()),
+            None => {
+ unlikely();
+ dealloc_bigger(ptr.addr(), layout, local::record());
+ }
         }
     }
 }
