@@ -1,7 +1,7 @@
 //! `allocator-api2`'s `Allocator`, so that single collections can live in granule.
 
 use crate::ledger::Limit;
-use crate::{Granule, raw};
+use crate::{Granule, raw, resize};
 use allocator_api2::alloc::{AllocError, Allocator};
 use core::alloc::Layout;
 use core::ptr::NonNull;
@@ -48,7 +48,7 @@ unsafe impl Allocator for Granule {
             return self.allocate(new);
         }
         // SAFETY: the same contract.
-        block(new, || unsafe { raw::realloc(ptr.as_ptr(), old, new) })
+        block(new, || unsafe { resize::realloc(ptr.as_ptr(), old, new) })
     }
 
     #[inline]
@@ -78,7 +78,7 @@ unsafe impl Allocator for Granule {
             if new.size() == 0 {
                 self.deallocate(ptr, old);
             }
-            block(new, || raw::realloc(ptr.as_ptr(), old, new))
+            block(new, || resize::realloc(ptr.as_ptr(), old, new))
         }
     }
 }

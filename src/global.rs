@@ -3,7 +3,7 @@
 use crate::class::Class;
 use crate::ledger::Limit;
 use crate::markers::ROW;
-use crate::{checked, local, raw, slab};
+use crate::{checked, local, raw, resize, slab};
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
@@ -146,6 +146,6 @@ unsafe impl GlobalAlloc for Granule {
     unsafe fn realloc(&self, ptr: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         let new = Layout::from_size_align(new_size, layout.align()).ok();
         // SAFETY: the same contract.
-        or_null(new.and_then(|new| unsafe { raw::realloc(ptr, layout, new) }))
+        or_null(new.and_then(|new| unsafe { resize::realloc(ptr, layout, new) }))
     }
 }

@@ -45,6 +45,7 @@ mod upkeep;
 mod checked;
 mod local;
 mod raw;
+mod resize;
 
 // 7: the interfaces
 mod boxed;

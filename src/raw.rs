@@ -7,7 +7,7 @@
 #![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
 use crate::checked;
-use crate::class::{Class, Route, are_alike};
+use crate::class::{Class, Route};
 use crate::geometry::{MAX_SEGMENTS, SEGMENT, SLAB, TICK_OBJECTS};
 use crate::heap::{HeapRecord, Private, Slot};
 use crate::huge::{self, Mapping};
@@ -157,9 +157,9 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
         match Class::small(layout) {
             Some(class) => slab::free(ptr.addr(), class),
             None => {
- unlikely();
- dealloc_bigger(ptr.addr(), layout, local::record());
- }
+                unlikely();
+                dealloc_bigger(ptr.addr(), layout, local::record());
+            }
         }
     }
 }
@@ -198,84 +198,6 @@ unsafe extern "C" fn dealloc_whole(addr: usize, layout: Layout) {
         match Route::of(layout) {
             Route::Large(slabs) => POOL.supply.release(addr, slabs),
             _ => POOL.kept.put(Mapping::of(addr, layout.size()), &POOL.supply.ledger),
-        }
-    }
-}
-
-/// Changes an allocation's layout, in place if it can. On failure the old one is intact.
-///
-/// # Safety
-/// As for [`dealloc`] with `old`, except that the caller keeps the memory if this fails.
-#[inline(always)]
-pub unsafe fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<u8>> {
-    checked::expect_live(ptr.addr(), old);
-    // SAFETY: the same contract, and memory for one layout suits any that is alike.
-    unsafe { if are_alike(old, new) { resized(ptr.addr(), new) } else { relocate(ptr, old, new) } }
-}
-
-/// # Safety
-/// The caller's allocation is at `addr`, and suits `new`.
-#[inline(always)]
-unsafe fn resized(addr: usize, new: Layout) -> Option<NonNull<u8>> {
-    // SAFETY: the contract.
-    unsafe { checked::resized(addr, new) };
-    // The caller's pointer may carry permission for the old size only.
-    NonNull::new(core::ptr::with_exposed_provenance_mut(addr))
-}
-
-/// # Safety
-/// As for [`realloc`].
-#[inline(never)]
-unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<u8>> {
-    // SAFETY: the contract. A new allocation cannot overlap the old one, and both hold the bytes
-    // that are copied.
-    unsafe {
-        let in_place = match (Class::small(old), Class::small(new)) {
-            (Some(from), Some(to)) => (from.index() == to.index()).then_some(ptr.addr()),
-            (None, None) => resize_bigger(ptr.addr(), old, new),
-            _ => None,
-        };
-        if let Some(addr) = in_place {
-            return resized(addr, new);
-        }
-        let moved = alloc(new, Limit::Ignore)?;
-        moved.as_ptr().copy_from_nonoverlapping(ptr, old.size().min(new.size()));
-        dealloc(ptr, old);
-        Some(moved)
-    }
-}
-
-/// Resizes an allocation that is not small without copying, and returns its address.
-///
-/// # Safety
-/// As for [`realloc`].
-#[inline(never)]
-unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> {
-    // SAFETY: the caller owns the block, and after a success only what the new layout covers.
-    unsafe {
-        match (Route::of(old), Route::of(new)) {
-            (Route::Slot(from), Route::Slot(to)) if from.index() == to.index() => Some(addr),
-            (Route::Large(from), Route::Large(to)) if addr & (new.align() - 1) == 0 => {
-                if to < from {
-                    POOL.supply.release(addr + to * SLAB, from - to);
-                }
-                (to <= from || POOL.supply.extend(addr, from, to - from)).then_some(addr)
-            }
-            (Route::Huge, Route::Huge) => {
-                let mut mapping = Mapping::of(addr, old.size());
-                // Once the block has moved, its old address may be another thread's.
-                checked::moving(addr);
-                if !mapping.resize(new, &POOL.supply.ledger, Limit::Ignore) {
-                    checked::resized(addr, old);
-                    return None;
-                }
-                let added = huge::length(new.size()).saturating_sub(huge::length(old.size()));
-                if added > 0 {
-                    POOL.make_room(added);
-                }
-                Some(mapping.addr)
-            }
-            _ => None,
         }
     }
 }
