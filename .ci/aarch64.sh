@@ -5,6 +5,8 @@ source "$(dirname "$0")/common.sh"
 need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 use_target aarch64-unknown-linux-gnu aarch64-linux-gnu-gcc 'qemu-aarch64 -L /usr/aarch64-linux-gnu'
 build_plugin
+# With a page size that is not the host's, any program crashes in qemu when it prints a backtrace.
+export RUST_BACKTRACE=0
 # The sweeps over sizes are slow under qemu, so each page size gets a part of them.
 QEMU_PAGESIZE=4096 core_tests --skip layouts::every_medium --skip layouts::borders --skip model::up_to
 QEMU_PAGESIZE=16384 core_tests --skip layouts::every --skip layouts::borders --skip model::small --skip model::up_to_huge

@@ -41,15 +41,19 @@ impl Pool {
     pub fn lease(&'static self) -> Option<Heap> {
         let want = Want { slabs: 1, align: 1, limit: Limit::Ignore, eager: false };
         let record = loop {
-            if let Some(record) = self.heaps.lease() {
+            let reaped = || self.reap(SCAVENGE_HEAPS).then(|| self.heaps.lease())?;
+            if let Some(record) =
+                self.heaps.lease().or_else(reaped).or_else(|| self.heaps.lease_new())
+            {
                 break record;
             }
-            if !self.reap(SCAVENGE_HEAPS) {
-                let slab = self.take(want).or_else(|| {
-                    self.reclaim();
-                    self.take(want)
-                });
-                self.heaps.add(slab?);
+            let slab = self.take(want).or_else(|| {
+                self.reclaim();
+                self.take(want)
+            })?;
+            if !self.heaps.stock(&slab) {
+                // SAFETY: the slab is still ours.
+                unsafe { self.supply.release(slab.addr, 1) };
             }
         };
         // SAFETY: the lease is ours.

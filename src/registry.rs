@@ -8,7 +8,9 @@ use crate::geometry::{HEAP_NUMBERS, RECORDS_PER_SLAB, SLAB};
 use crate::os::Witness;
 use crate::slab::Home;
 use crate::supply::Block;
-use crate::sync::{self, Acquire, AtomicBool, AtomicPtr, Cell, Gauge, Relaxed, Release, Zeroed};
+use crate::sync::{
+    self, Acquire, AtomicBool, AtomicPtr, AtomicU64, Cell, Gauge, Relaxed, Release, Zeroed,
+};
 use core::ptr;
 use crossbeam_utils::CachePadded;
 
@@ -88,12 +90,17 @@ fn raw<T>(record: Option<&T>) -> *mut T {
     record.map_or(ptr::null_mut(), |record| ptr::from_ref(record).cast_mut())
 }
 
+/// The distance between records in a slab.
+const STRIDE: usize = SLAB / RECORDS_PER_SLAB;
+
 /// All records.
 #[derive(Default)]
 pub struct Registry<P: 'static> {
     first: Bookmark<P>,
     /// The record whose lease ended last: the likeliest to be free, and to have warm slabs.
     latest: Bookmark<P>,
+    /// Zeroed memory for records, from here to the end of its slab; or zero.
+    spare: AtomicU64,
     records: Gauge,
     /// The number of records that are leased.
     pub leases: Gauge,
@@ -138,33 +145,43 @@ impl<P> Registry<P> {
         self.latest.set(Some(record));
     }
 
-    /// Turns one slab into free records, for good.
-    pub fn add(&self, slab: Block)
+    /// Makes a record from the spare memory, if there is any, and leases it. Records are made one
+    /// at a time, so that no page is touched before a thread needs it.
+    pub fn lease_new(&self) -> Option<&'static Record<P>>
     where
         Record<P>: Zeroed,
     {
-        const STRIDE: usize = SLAB / RECORDS_PER_SLAB;
         const { assert!(size_of::<Record<P>>() <= STRIDE) };
-        slab.zero(SLAB);
-        let records: [&'static Record<P>; RECORDS_PER_SLAB] =
-            // SAFETY: the slab is ours and zeroed, and each record has an aligned part of its own.
-            core::array::from_fn(|i| unsafe { sync::settle(slab.addr + i * STRIDE) });
-        let number = 1 + self.records.add(RECORDS_PER_SLAB);
-        for (i, record) in records.iter().enumerate() {
-            record.number.set(if number + i < HEAP_NUMBERS { number + i } else { 0 });
-            record.next.set(records.get(i + 1).copied());
-        }
+        let next = |spare: u64| {
+            (spare != 0).then(|| {
+                if (spare + STRIDE as u64).is_multiple_of(SLAB as u64) {
+                    0
+                } else {
+                    spare + STRIDE as u64
+                }
+            })
+        };
+        let addr = self.spare.fetch_update(Acquire, Relaxed, next).ok()?;
+        // SAFETY: spare memory is zeroed, and this aligned part of it is now ours for good.
+        let record: &'static Record<P> = unsafe { sync::settle(addr as usize) };
+        let number = 1 + self.records.add(1);
+        record.number.set(if number < HEAP_NUMBERS { number } else { 0 });
+        record.leased.store(true, Relaxed);
+        self.leases.add(1);
         loop {
             let old = self.first.get();
-            records[RECORDS_PER_SLAB - 1].next.set(old);
-            if self
-                .first
-                .0
-                .compare_exchange(raw(old), raw(Some(records[0])), Release, Relaxed)
-                .is_ok()
+            record.next.set(old);
+            if self.first.0.compare_exchange(raw(old), raw(Some(record)), Release, Relaxed).is_ok()
             {
-                return;
+                return Some(record);
             }
         }
+    }
+
+    /// Makes one slab the spare memory. Returns false, and leaves the slab with the caller, if
+    /// there is some already.
+    pub fn stock(&self, slab: &Block) -> bool {
+        slab.zero(SLAB);
+        self.spare.compare_exchange(0, slab.addr as u64, Release, Relaxed).is_ok()
     }
 }

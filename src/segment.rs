@@ -30,13 +30,13 @@ unsafe impl sync::Zeroed for Segment {}
 impl Segment {
     /// Maps a segment, with only its header committed. The caller owns all its other slabs.
     /// If `huge`, the first chunk is made a huge page, which is possible only before it is touched.
-    pub fn map(huge: bool) -> Option<&'static Segment> {
+    pub fn map(huge: bool, still_wanted: impl FnOnce() -> bool) -> Option<&'static Segment> {
         let addr = os::reserve(SEGMENT, SEGMENT)?;
         // A huge page behind a thread's first few objects would cost it 500 times their size.
         os::prefer_huge_pages(addr, SEGMENT, false);
         // SAFETY: the mapping is new: zeroed, aligned and ours.
         unsafe {
-            if !os::commit(addr, SLAB) {
+            if !(os::commit(addr, SLAB) && still_wanted()) {
                 os::unmap(addr, SEGMENT);
                 return None;
             }

@@ -9,7 +9,7 @@ use crate::geometry::*;
 use crate::ledger::{Ledger, Limit};
 use crate::segment::{Segment, fault_huge_page};
 use crate::slab::HeldSlab;
-use crate::sync::{Acquire, AtomicPtr, Gauge, Relaxed, Release};
+use crate::sync::{Acquire, AtomicPtr, Gauge, Relaxed, Release, hint};
 use crate::{os, poison};
 use core::ops::Range;
 use core::ptr;
@@ -77,7 +77,7 @@ pub struct Supply {
     /// The count of what is committed, here and in huge blocks.
     pub ledger: CachePadded<Ledger>,
     /// Places in the table that have been handed out.
-    places: Gauge,
+    places: hint::AtomicUsize,
     /// The segment where several slabs were last found that were not all dirty.
     last_growth: Gauge,
     /// Which segments may have slabs of each [`Kind`].
@@ -91,7 +91,7 @@ const BODY: Range<usize> = 1..SEGMENT_SLABS;
 impl Supply {
     /// One more than the highest index of a segment.
     pub fn places(&self) -> usize {
-        self.places.get().min(MAX_SEGMENTS)
+        self.places.load(Relaxed)
     }
 
     /// The segment with this index.
@@ -123,12 +123,14 @@ impl Supply {
             && self.ledger.committed() >= HUGE_PAGES_FROM
             && self.ledger.has_room(2 * CHUNK, Limit::Obey);
         loop {
+            let place = self.places();
             if let Some(claim) = self.claim_fit(Kind::Free, want) {
                 return self
                     .commit(if eager { self.with_huge_page(claim) } else { claim }, want.limit);
             }
             self.ledger.has_room((1 + want.slabs) * SLAB, want.limit).then_some(())?;
-            self.reoccupy().or_else(|| self.add_segment(eager))?;
+            let added = self.reoccupy().or_else(|| self.add_segment(place, eager));
+            added.or_else(|| (self.places() != place).then_some(()))?;
         }
     }
 
@@ -232,13 +234,16 @@ impl Supply {
         })
     }
 
-    fn add_segment(&self, huge: bool) -> Option<()> {
-        (self.places() < MAX_SEGMENTS).then_some(())?;
+    /// Adds a segment at the next place, unless another thread does so first. Otherwise a crowd of
+    /// threads that ran short together would add one each.
+    fn add_segment(&self, place: usize, huge: bool) -> Option<()> {
+        let entry = self.table.get(place)?;
+        let wanted = || self.places.compare_exchange(place, place + 1, Relaxed, Relaxed).is_ok();
         let bytes = if huge { CHUNK } else { SLAB };
-        let segment = self.ledger.charge(bytes, Limit::Ignore, || Segment::map(huge))?;
+        let segment = self.ledger.charge(bytes, Limit::Ignore, || Segment::map(huge, wanted))?;
         self.ledger.mapped.add(SEGMENT);
-        segment.index.set(self.places.add(1));
-        self.table.get(segment.index.get())?.store(ptr::from_ref(segment).cast_mut(), Release);
+        segment.index.set(place);
+        entry.store(ptr::from_ref(segment).cast_mut(), Release);
         let mut dirty = SlabSet::default();
         dirty.0[0] = if huge { !0 } else { 0 };
         self.put(Claim { segment, slabs: BODY, dirty });

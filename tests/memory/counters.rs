@@ -24,6 +24,7 @@ cases! {
     dropped_rings_leave_nothing,
     a_churning_thread_fills_an_exited_ones_gaps,
     a_thread_that_has_drained_its_buffers_pins_few,
+    #[cfg(target_pointer_width = "64")]
     an_absurd_request_purges_nothing,
     objects_of_no_size_take_no_memory,
     #[cfg(not(all(target_env = "musl", target_feature = "crt-static")))]
@@ -285,13 +286,13 @@ fn a_thread_that_has_drained_its_buffers_pins_few() {
     });
 }
 
+#[cfg(target_pointer_width = "64")]
 fn an_absurd_request_purges_nothing() {
     drop(hint::black_box(Vec::<u8>::with_capacity(4 * MIB)));
     let mut vector = Vec::<u8>::new();
     assert!(vector.try_reserve(isize::MAX as usize).is_err());
     hint::black_box(vector);
-    // On a 32-bit target no request is beyond hope.
-    assert!(stats().purgeable_bytes >= 4 * MIB || usize::BITS == 32);
+    assert!(stats().purgeable_bytes >= 4 * MIB);
 }
 
 fn objects_of_no_size_take_no_memory() {

@@ -84,7 +84,9 @@ fn five_thousand_live_threads() {
 }
 
 fn every_small_size_in_turn() {
-    at_most("peak MiB", load::size_shift(&[64, 56, 48, 40, 32, 24, 16]), 288.0);
+    // With musl, 56 bytes are rounded up to 64: see `docs/platforms.md`.
+    let second = if cfg!(target_env = "musl") { 64 } else { 56 };
+    at_most("peak MiB", load::size_shift(&[64, second, 48, 40, 32, 24, 16]), 288.0);
 }
 
 fn small_and_large_sizes_in_turn() {

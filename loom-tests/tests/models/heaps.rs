@@ -45,9 +45,21 @@ fn new_records_against_a_walk() {
 fn new_records_against_a_lease() {
     with_pool(|pool| {
         let first = [pool.lease().unwrap(), pool.lease().unwrap()];
-        let lessee = move || pool.lease().unwrap().end_lease();
-        race(lessee, lessee);
+        // SAFETY: the lease has just been taken.
+        let reuse = || pool.heaps.lease().map(|record| unsafe { pool.heaps.end_lease(record) });
+        race(move || pool.lease().unwrap().end_lease(), reuse);
         first.into_iter().for_each(|heap| heap.end_lease());
+    });
+}
+
+#[test]
+fn two_threads_make_records() {
+    with_pool(|pool| {
+        let first = [pool.lease().unwrap(), pool.lease().unwrap()];
+        let lease = move || pool.lease().unwrap();
+        let (a, b) = race(lease, lease);
+        assert!(!std::ptr::eq(a.record(), b.record()));
+        first.into_iter().chain([a, b]).for_each(|heap| heap.end_lease());
     });
 }
 

@@ -44,7 +44,7 @@ pub fn with_pool(model: fn(&'static Pool)) {
         model(pool);
         pool.reclaim();
         pool.purge();
-        let kept = pool.supply.places() + pool.heaps.iter().count() / RECORDS_PER_SLAB;
+        let kept = pool.supply.places() + pool.heaps.iter().count().div_ceil(RECORDS_PER_SLAB);
         assert_eq!(pool.supply.ledger.committed(), kept * SLAB, "memory was lost");
     });
 }
