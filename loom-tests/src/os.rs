@@ -51,6 +51,11 @@ fn change(addr: usize, len: usize, rule: impl Fn(Status) -> Status) {
     });
 }
 
+/// The model writes to this memory.
+pub fn touch(addr: usize, len: usize) {
+    change(addr, len, |status| status);
+}
+
 /// The model has been given this memory.
 pub fn own(addr: usize, len: usize) {
     change(addr, len, |status| {
@@ -102,7 +107,7 @@ pub unsafe fn unmap(addr: usize, len: usize) {
 }
 
 pub fn reoccupy(addr: usize, len: usize) -> bool {
-    change(addr, len, |status| status);
+    touch(addr, len);
     true
 }
 

@@ -1,6 +1,11 @@
 //! Leases, thread exit, stealing and adoption.
 
-use crate::world::{FOUR, Object, TWO, as_thread, race, with_pool};
+use crate::world::{FOUR, Object, TWO, as_thread, lasting, race, with_pool};
+use granule_loom_tests::geometry::SLAB;
+use granule_loom_tests::ledger::Limit;
+use granule_loom_tests::os;
+use granule_loom_tests::registry::Bookmark;
+use granule_loom_tests::supply::{Block, Want};
 
 #[test]
 fn exit_against_free() {
@@ -47,7 +52,13 @@ fn new_records_against_a_lease() {
         let first = [pool.lease().unwrap(), pool.lease().unwrap()];
         // SAFETY: the lease has just been taken.
         let reuse = || pool.heaps.lease().map(|record| unsafe { pool.heaps.end_lease(record) });
-        race(move || pool.lease().unwrap().end_lease(), reuse);
+        let bookmark = lasting(Bookmark::default());
+        let make = move || {
+            let heap = pool.lease().unwrap();
+            bookmark.set(Some(heap.record()));
+            heap.end_lease();
+        };
+        race(make, || (bookmark.get().map(|record| record.next()), reuse()));
         first.into_iter().for_each(|heap| heap.end_lease());
     });
 }
@@ -55,11 +66,24 @@ fn new_records_against_a_lease() {
 #[test]
 fn two_threads_make_records() {
     with_pool(|pool| {
-        let first = [pool.lease().unwrap(), pool.lease().unwrap()];
-        let lease = move || pool.lease().unwrap();
-        let (a, b) = race(lease, lease);
-        assert!(!std::ptr::eq(a.record(), b.record()));
-        first.into_iter().chain([a, b]).for_each(|heap| heap.end_lease());
+        let make = |slab: Block| {
+            move || {
+                os::touch(slab.addr, SLAB);
+                let spare = !pool.heaps.stock(&slab);
+                let record = pool.heaps.lease_new().unwrap();
+                os::touch(std::ptr::from_ref(record).addr(), 1);
+                (record, spare.then_some(slab))
+            }
+        };
+        let [a, b] = [(); 2].map(|()| pool.take(Want::slab(TWO, Limit::Ignore)).unwrap());
+        let (theirs, ours) = race(make(a), make(b));
+        let records = [theirs.0, ours.0];
+        assert!(!std::ptr::eq(records[0], records[1]));
+        // SAFETY: the leases, and the slab that was not needed, are ours.
+        unsafe {
+            records.into_iter().for_each(|record| pool.heaps.end_lease(record));
+            pool.supply.release(theirs.1.or(ours.1).unwrap().addr, 1);
+        }
     });
 }
 
