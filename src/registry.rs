@@ -4,8 +4,8 @@
 //! ending it is Release, which hands over the record's private part (rule 8).
 
 use crate::class::{CLASSES, Class};
-use crate::geometry::{HEAP_NUMBERS, RECORDS_PER_SLAB, SLAB};
-use crate::os::Witness;
+use crate::geometry::{HEAP_NUMBERS, PROCESSOR_HINTS, RECORDS_PER_SLAB, SLAB};
+use crate::os::{self, Witness};
 use crate::slab::Home;
 use crate::supply::Block;
 use crate::sync::{
@@ -97,8 +97,9 @@ const STRIDE: usize = SLAB / RECORDS_PER_SLAB;
 #[derive(Default)]
 pub struct Registry<P: 'static> {
     first: Bookmark<P>,
-    /// The record whose lease ended last: the likeliest to be free, and to have warm slabs.
-    latest: Bookmark<P>,
+    /// By processor, the record whose lease ended there last. It is likely to be free, with its
+    /// slabs in that processor's cache, and its live objects in use by no other processor.
+    latest: [Bookmark<P>; PROCESSOR_HINTS],
     /// Zeroed memory for records, from here to the end of its slab; or zero.
     spare: AtomicU64,
     records: Gauge,
@@ -123,6 +124,10 @@ impl<P> Registry<P> {
         rest.chain(before).take(count)
     }
 
+    fn latest(&self) -> &Bookmark<P> {
+        &self.latest[os::processor() % PROCESSOR_HINTS]
+    }
+
     /// Leases a free record.
     pub fn lease(&self) -> Option<&'static Record<P>> {
         (self.leases.get() < self.records.get()).then_some(())?;
@@ -130,7 +135,7 @@ impl<P> Registry<P> {
             !record.is_leased()
                 && record.leased.compare_exchange(false, true, Acquire, Relaxed).is_ok()
         };
-        let record = self.latest.get().into_iter().chain(self.iter()).find(take)?;
+        let record = self.latest().get().into_iter().chain(self.iter()).find(take)?;
         self.leases.add(1);
         Some(record)
     }
@@ -142,7 +147,7 @@ impl<P> Registry<P> {
     pub unsafe fn end_lease(&self, record: &'static Record<P>) {
         self.leases.sub(1);
         record.leased.store(false, Release);
-        self.latest.set(Some(record));
+        self.latest().set(Some(record));
     }
 
     /// Makes a record from the spare memory, if there is any, and leases it. Records are made one

@@ -117,6 +117,10 @@ pub unsafe fn remap(_addr: usize, _len: usize, _new_len: usize) -> Option<usize>
 
 pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
 
+pub fn processor() -> usize {
+    0
+}
+
 /// Stands still, so that upkeep runs only where a model asks for it.
 pub fn now_ms() -> u64 {
     0

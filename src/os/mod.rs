@@ -10,7 +10,9 @@ mod system;
 #[cfg_attr(not(all(target_os = "linux", not(miri))), path = "no_witness.rs")]
 mod witness;
 
-pub use system::{HUGE_PAGES, PURGE_ZEROES, keeping_last_error, now_ms, prefer_huge_pages, unmap};
+pub use system::{
+    HUGE_PAGES, PURGE_ZEROES, keeping_last_error, now_ms, prefer_huge_pages, processor, unmap,
+};
 pub use witness::Witness;
 
 /// The smallest page size of any supported system.

@@ -95,6 +95,12 @@ mod calls {
         mapped(unsafe { libc::mremap(pointer(addr), len, new_len, libc::MREMAP_MAYMOVE) })
     }
 
+    /// The processor that this thread was on a moment ago, or any number if that is unknown.
+    pub fn processor() -> usize {
+        // SAFETY: the call has no preconditions.
+        unsafe { libc::sched_getcpu() as usize }
+    }
+
     /// Says whether later faults in the range should take huge pages.
     pub fn prefer_huge_pages(addr: usize, len: usize, huge: bool) {
         let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
@@ -123,6 +129,11 @@ mod calls {
 
     pub unsafe fn remap(_addr: usize, _len: usize, _new_len: usize) -> Option<usize> {
         None
+    }
+
+    /// Always zero: macOS does not say which processor a thread is on.
+    pub fn processor() -> usize {
+        0
     }
 
     /// Does nothing: macOS has no transparent huge pages.

@@ -6,6 +6,7 @@ use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_DECOMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VirtualAlloc, VirtualFree,
 };
 use windows_sys::Win32::System::SystemInformation::GetTickCount64;
+use windows_sys::Win32::System::Threading::GetCurrentProcessorNumber;
 
 /// Whether purged memory reads as zeroes.
 pub const PURGE_ZEROES: bool = true;
@@ -70,6 +71,12 @@ pub fn reoccupy(_addr: usize, _len: usize) -> bool {
 
 /// Does nothing: large pages need a privilege and cannot be decommitted.
 pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
+
+/// The processor that this thread was on a moment ago, within its group.
+pub fn processor() -> usize {
+    // SAFETY: the call has no preconditions.
+    unsafe { GetCurrentProcessorNumber() as usize }
+}
 
 /// A cheap monotonic clock, good to a few milliseconds.
 pub fn now_ms() -> u64 {

@@ -79,7 +79,8 @@ pub fn size_shift(sizes: &[usize]) -> f64 {
 }
 
 /// MiB of a 512 MiB address space that the program did not get, or infinity if it cannot get
-/// nine tenths as much again after freeing everything.
+/// nine tenths as much again after freeing everything. It is negative if an allocator had reserved
+/// more than that before the limit was set.
 pub fn address_limit() -> f64 {
     const LIMIT: usize = 512 * MIB;
     let exhaust = |seed| Chain::until_null(small_sizes(seed)).bytes();
@@ -87,5 +88,5 @@ pub fn address_limit() -> f64 {
     if second < first / 10 * 9 {
         return f64::INFINITY;
     }
-    (LIMIT - first) as f64 / MIB as f64
+    (LIMIT as f64 - first as f64) / MIB as f64
 }
