@@ -36,7 +36,7 @@ pub const LARGE_MAX: usize = SEGMENT / 2;
 /// Markers in a descriptor.
 pub const DESCRIPTOR_MARKERS: usize = or_tiny(GROUP, 2 * GROUP);
 /// Processors that each remember the heap that was last given up on them.
-pub const PROCESSOR_HINTS: usize = or_tiny(32, 1);
+pub const PROCESSOR_HINTS: usize = or_tiny(32, 2);
 /// Heap records cut from one slab.
 pub const RECORDS_PER_SLAB: usize = or_tiny(8, 2);
 
