@@ -4,6 +4,7 @@
 //! pointer may carry permission for its own object only, so headers are never reached through one.
 //! Lengths and addresses are multiples of the slab size, which every supported page size divides.
 
+#[cfg(any(unix, windows))]
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
