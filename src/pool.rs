@@ -51,7 +51,7 @@ impl Pool {
                 self.reclaim();
                 self.take(want)
             })?;
-            if !self.heaps.stock(&slab) {
+            if let Err(slab) = self.heaps.stock(slab) {
                 // SAFETY: the slab is still ours.
                 unsafe { self.supply.release(slab.addr, 1) };
             }

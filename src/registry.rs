@@ -183,10 +183,10 @@ impl<P> Registry<P> {
         }
     }
 
-    /// Makes one slab the spare memory. Returns false, and leaves the slab with the caller, if
-    /// there is some already.
-    pub fn stock(&self, slab: &Block) -> bool {
+    /// Makes one slab the spare memory for good, or gives it back if there is some already.
+    pub fn stock(&self, slab: Block) -> Result<(), Block> {
         slab.zero(SLAB);
-        self.spare.compare_exchange(0, slab.addr as u64, Release, Relaxed).is_ok()
+        let stocked = self.spare.compare_exchange(0, slab.addr as u64, Release, Relaxed);
+        stocked.map(drop).map_err(|_| slab)
     }
 }

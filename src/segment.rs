@@ -30,6 +30,7 @@ unsafe impl sync::Zeroed for Segment {}
 impl Segment {
     /// Maps a segment, with only its header committed. The caller owns all its other slabs.
     /// If `huge`, the first chunk is made a huge page, which is possible only before it is touched.
+    /// `still_wanted` is asked once nothing else can fail; if it says no, the mapping is undone.
     pub fn map(huge: bool, still_wanted: impl FnOnce() -> bool) -> Option<&'static Segment> {
         let addr = os::reserve(SEGMENT, SEGMENT)?;
         // A huge page behind a thread's first few objects would cost it 500 times their size.

@@ -69,10 +69,10 @@ fn two_threads_make_records() {
         let make = |slab: Block| {
             move || {
                 os::touch(slab.addr, SLAB);
-                let spare = !pool.heaps.stock(&slab);
+                let spare = pool.heaps.stock(slab).err();
                 let record = pool.heaps.lease_new().unwrap();
                 os::touch(std::ptr::from_ref(record).addr(), 1);
-                (record, spare.then_some(slab))
+                (record, spare)
             }
         };
         let [a, b] = [(); 2].map(|()| pool.take(Want::slab(TWO, Limit::Ignore)).unwrap());
