@@ -8,16 +8,18 @@ use crate::class::Class;
 use crate::geometry::{GROUP, HEAP_NUMBERS, PATIENCE, RING_GRANTS, RING_RUN_BYTES};
 use crate::heap::HeapRecord;
 use crate::markers::low_bits;
-use crate::run::{Run, RunCell};
+use crate::run::{Run, Runs};
 use crate::slab::{HeldSlab, Home, Slots};
 use crate::sync::{self, Acquire, AtomicBool, Relaxed, Release, hint};
-use core::num::NonZeroUsize;
+use core::ptr::NonNull;
 use crossbeam_utils::CachePadded;
 
 /// Adjacent slots that are reserved together.
 struct Cell {
     slots: Slots,
     mask: u64,
+    /// Whether a run of the whole cell may prefetch.
+    may_prefetch: bool,
     claimed: AtomicBool,
 }
 
@@ -27,8 +29,7 @@ impl Cell {
     #[inline(always)]
     fn take(&self, more: u64) -> Option<(Run, u64)> {
         if self.slots.free() & self.mask == 0 {
-            // SAFETY: the run is empty.
-            return Some((unsafe { Run::new(0, 0) }, self.mask));
+            return Some((Run::default(), self.mask));
         }
         let claim = || self.claimed.compare_exchange(false, true, Acquire, Relaxed).is_ok();
         // A claim lasts nanoseconds, and in a nearly full ring this may be the only cell with room.
@@ -41,7 +42,7 @@ impl Cell {
         // SAFETY: the flag gives us this cell's markers, and we have seen these free since.
         let run = unsafe { self.slots.take(free & (more | free.wrapping_neg())) };
         self.claimed.store(false, Release);
-        Some((run, self.mask & !free))
+        Some((run.prefetching(self.may_prefetch && free == u64::MAX), self.mask & !free))
     }
 }
 
@@ -50,7 +51,7 @@ impl Cell {
 #[derive(Default)]
 #[repr(align(64))]
 struct Lane {
-    run: RunCell,
+    run: Runs<1>,
     /// Whether this is one of the few lanes that may hold slots back.
     granted: sync::Cell<bool>,
 }
@@ -72,8 +73,9 @@ pub struct Cells {
     capacity: usize,
     cells: Vec<Cell>,
     lanes: Box<[Lane; HEAP_NUMBERS]>,
-    /// Grants that are left for lanes.
-    grants: hint::AtomicUsize,
+    /// How many lanes may hold slots back, and how many do.
+    grants: usize,
+    granted: hint::AtomicUsize,
     slabs: Vec<HeldSlab>,
     /// Where the slabs go when the ring is dropped.
     heir: &'static Home,
@@ -125,7 +127,7 @@ impl Cells {
         slabs.try_reserve_exact(slab_count).ok()?;
         lanes.try_reserve_exact(HEAP_NUMBERS).ok()?;
         lanes.resize_with(HEAP_NUMBERS, Lane::default);
-        let (lanes, grants) = (lanes.try_into().ok()?, hint::AtomicUsize::new(grants));
+        let lanes = lanes.try_into().ok()?;
 
         let mut ring = Cells {
             class,
@@ -133,6 +135,7 @@ impl Cells {
             cells,
             lanes,
             grants,
+            granted: hint::AtomicUsize::new(0),
             slabs,
             heir,
             counts: CachePadded::default(),
@@ -146,7 +149,7 @@ impl Cells {
                 Cell {
                     slots,
                     mask: low_bits(len) << (first % GROUP),
-
+                    may_prefetch: class.may_prefetch(first / GROUP),
                     claimed: AtomicBool::new(false),
                 }
             }));
@@ -175,8 +178,8 @@ impl Cells {
     /// # Safety
     /// `class` is the ring's. The caller has the lease on `record`, or nobody ever has.
     #[inline(always)]
-    pub unsafe fn pop(&self, record: &HeapRecord, class: Class) -> Option<NonZeroUsize> {
-        self.lane(record).run.pop(class)
+    pub unsafe fn pop(&self, record: &HeapRecord, class: Class) -> Option<NonNull<u8>> {
+        self.lane(record).run.at(0).pop(class)
     }
 
     /// Hands out a slot, and reserves the rest of its cell if this heap's lane may hold it.
@@ -184,27 +187,28 @@ impl Cells {
     /// # Safety
     /// The caller has the lease on `record`.
     #[inline(always)]
-    pub unsafe fn alloc(&self, record: &HeapRecord) -> Option<NonZeroUsize> {
+    pub unsafe fn alloc(&self, record: &HeapRecord) -> Option<NonNull<u8>> {
         let lane = self.lane(record);
         if !lane.granted.get() {
-            let grant =
-                || self.grants.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
+            let one_more = |granted| (granted < self.grants).then_some(granted + 1);
+            let grant = || self.granted.fetch_update(Relaxed, Relaxed, one_more).is_ok();
             if record.number.get() == 0 || !grant() {
                 return self.alloc_singly();
             }
             lane.granted.set(true);
         }
-        lane.run.pop(self.class).or_else(|| {
-            let mut run = self.reserve(u64::MAX)?;
-            let slot = run.pop(self.class);
-            lane.run.fill(run);
-            slot
+        let run = lane.run.at(0);
+        run.pop(self.class).or_else(|| {
+            let next = self.reserve(u64::MAX)?;
+            // The next cell is this lane's only if there is no other.
+            let is_alone = self.granted.load(Relaxed) == 1;
+            run.fill_and_pop(if is_alone { next } else { next.prefetching(false) }, self.class)
         })
     }
 
     /// Hands out a slot without holding any back.
     #[inline(never)]
-    pub fn alloc_singly(&self) -> Option<NonZeroUsize> {
+    pub fn alloc_singly(&self) -> Option<NonNull<u8>> {
         self.reserve(0)?.pop(self.class)
     }
 
@@ -256,7 +260,7 @@ impl Drop for Cells {
     fn drop(&mut self) {
         for lane in self.lanes.iter() {
             // SAFETY: the run is of the ring's class, and no thread is using the ring.
-            unsafe { lane.run.replace(Run::default()).release(self.class) };
+            unsafe { lane.run.at(0).take().release(self.class) };
         }
         for slab in self.slabs.drain(..) {
             slab.move_to(Some(self.heir));

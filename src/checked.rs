@@ -128,7 +128,7 @@ unsafe fn record(addr: usize, route: Route, live: Option<Layout>) {
         match route {
             _ if !CHECKED => {}
             Route::Slot(class) => {
-                (*slab::locate(addr, class).0).store(live.map_or(TAKEN, seal), Relaxed)
+                (*slab::marker_of(addr, class)).store(live.map_or(TAKEN, seal), Relaxed)
             }
             Route::Large(_) => Descriptor::of(addr).block.set(live.map_or(0, pack) as usize),
             Route::Huge => record_huge(addr, live),
@@ -176,14 +176,13 @@ fn descriptor(addr: usize) -> Option<&'static Descriptor> {
 /// The marker for `addr`, if it is the start of a slot of `class`.
 #[inline(always)]
 fn marker(addr: usize, class: Class) -> Option<&'static Marker> {
-    let offset = class.offset_in_slab(addr);
-    let slot = class.slot_at(offset);
-    let valid = descriptor(addr - offset)?.is_of(class)
+    let (slab, slot) = (class.slab_of(addr), class.slot_at(addr));
+    let valid = descriptor(slab)?.is_of(class)
         && slot < class.slots()
-        && class.offset_of(slot) == offset;
+        && slab + class.offset_of(slot) == addr;
     // SAFETY: it is such a slot. If the caller is at fault its slab may be retiring just now, and
     // the program is about to be stopped one way or another.
-    valid.then(|| unsafe { &*slab::locate(addr, class).0 })
+    valid.then(|| unsafe { &*slab::marker_of(addr, class) })
 }
 
 #[cold]

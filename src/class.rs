@@ -13,20 +13,25 @@ pub const SMALL_CLASSES: usize = if cfg!(loom) { 0 } else { index_of(SMALL_MAX -
 #[repr(transparent)]
 pub struct Class(&'static Shape);
 
+/// What the fast paths read is as wide as their arithmetic, so that it needs no load of its own.
 #[derive(Clone, Copy)]
-#[repr(align(16))]
+#[repr(align(32))]
 struct Shape {
-    size: u32,
-    /// 2^32 / `size`, rounded up: exact for every multiple of `size` in a slab.
+    size: usize,
+    /// [`SCALE`] / `size`, rounded up: exact for every multiple of `size` in a slab.
     reciprocal: u32,
-    /// Slot-sized places at the start of the slab that its markers cover.
-    skipped: u16,
+    /// Slot-sized places at the start of the slab that its state and markers cover.
+    skipped: usize,
     slots: u16,
     index: u8,
     groups: u8,
+    prefetching: u8,
     slabs: u8,
     recent: u8,
 }
+
+/// The size of the widest slab. An offset in any slab times its reciprocal then fits in 32 bits.
+const SCALE: usize = WIDE_SLABS * SLAB;
 
 // These are constants rather than statics so that other crates fold a known layout without LTO.
 const SHAPES: &[Shape; CLASSES] = &{
@@ -79,18 +84,19 @@ const fn shape(index: usize) -> Shape {
     let mut skipped = 0;
     while size <= SMALL_MAX
         && !cfg!(loom)
-        && skipped * size < (places - skipped).next_multiple_of(GROUP)
+        && skipped * size < STATE_BYTES + (places - skipped).next_multiple_of(GROUP)
     {
         skipped += 1;
     }
     let recent = RECENT_BYTES / size;
     Shape {
-        size: size as u32,
-        reciprocal: (1u64 << 32).div_ceil(size as u64) as u32,
-        skipped: skipped as u16,
+        size,
+        reciprocal: SCALE.div_ceil(size) as u32,
+        skipped,
         slots: (places - skipped) as u16,
         index: index as u8,
         groups: (places - skipped).div_ceil(GROUP) as u8,
+        prefetching: ((places - skipped - PREFETCH_BYTES.div_ceil(size)) / GROUP) as u8,
         slabs: slabs as u8,
         recent: if recent < RECENT_SLOTS { recent } else { RECENT_SLOTS - 1 } as u8,
     }
@@ -155,7 +161,7 @@ impl Class {
         index
     }
 
-    /// Whether the markers are at the start of the slab rather than in its descriptor.
+    /// Whether the state and markers are at the start of the slab rather than in its descriptor.
     #[inline(always)]
     pub const fn is_small(self) -> bool {
         self.index().checked_sub(SMALL_CLASSES).is_none()
@@ -164,7 +170,7 @@ impl Class {
     /// Bytes in a slot.
     #[inline(always)]
     pub fn size(self) -> usize {
-        self.0.size as usize
+        self.0.size
     }
 
     /// Slots in a slab.
@@ -185,6 +191,12 @@ impl Class {
         (self.slots() - group * GROUP).min(GROUP)
     }
 
+    /// Whether prefetching from this group stays within the slab. The next may be anybody's.
+    #[inline(always)]
+    pub fn may_prefetch(self, group: usize) -> bool {
+        group < self.0.prefetching as usize
+    }
+
     /// One, or [`WIDE_SLABS`] for a wide class.
     #[inline(always)]
     pub fn slabs(self) -> usize {
@@ -197,23 +209,23 @@ impl Class {
         self.0.recent as usize
     }
 
-    /// How far `addr` is into its slab, which is aligned to its size.
-    #[inline(always)]
-    pub fn offset_in_slab(self, addr: usize) -> usize {
-        addr & (if self.is_small() { SLAB } else { self.slabs() * SLAB } - 1)
-    }
-
     /// Where a slot starts in its slab.
     #[inline(always)]
     pub fn offset_of(self, slot: usize) -> usize {
-        (self.0.skipped as usize + slot) * self.size()
+        (self.0.skipped + slot) * self.size()
     }
 
-    /// The slot that starts at `offset`.
+    /// The start of the slab that contains `addr`. A slab is aligned to its size.
     #[inline(always)]
-    pub fn slot_at(self, offset: usize) -> usize {
-        let place = (offset as u64 * self.0.reciprocal as u64) >> 32;
-        (place as usize).wrapping_sub(self.0.skipped as usize)
+    pub fn slab_of(self, addr: usize) -> usize {
+        addr & !(if self.is_small() { SLAB } else { self.slabs() * SLAB } - 1)
+    }
+
+    /// The slot of its slab that starts at `addr`.
+    #[inline(always)]
+    pub fn slot_at(self, addr: usize) -> usize {
+        let offset = (addr - self.slab_of(addr)) as u32;
+        ((offset * self.0.reciprocal) as usize / SCALE).wrapping_sub(self.0.skipped)
     }
 }
 
@@ -291,9 +303,18 @@ mod tests {
     #[test]
     fn slots_and_markers_fit_and_the_reciprocal_is_exact() {
         for class in Class::all() {
-            let room = if class.is_small() { class.offset_of(0) } else { DESCRIPTOR_MARKERS };
+            let room = if class.is_small() {
+                class.offset_of(0) - STATE_BYTES
+            } else {
+                DESCRIPTOR_MARKERS
+            };
             assert!(class.groups() * GROUP <= room);
             assert!(class.offset_of(class.slots()) <= class.slabs() * SLAB);
+            for group in (0..class.groups()).filter(|&group| class.may_prefetch(group)) {
+                assert!(
+                    class.offset_of((group + 1) * GROUP) + PREFETCH_BYTES <= class.slabs() * SLAB
+                );
+            }
             assert!((0..class.slots()).all(|slot| class.slot_at(class.offset_of(slot)) == slot));
         }
     }

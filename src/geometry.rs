@@ -23,9 +23,11 @@ pub const SEGMENT: usize = SEGMENT_SLABS * SLAB;
 /// The most segments in a process: 2 TiB, or the whole of a 32-bit address space.
 pub const MAX_SEGMENTS: usize = or_tiny(if usize::BITS == 64 { 1 << 17 } else { 256 }, 2);
 
-/// The largest small class. Small slabs hold their own markers.
+/// The largest small class. A small slab starts with its state and markers.
 pub const SMALL_MAX: usize = 1 << 10;
-/// The largest medium class. A medium slab's markers are in its descriptor.
+/// The room for that state: a line of its own, since every free reads it.
+pub const STATE_BYTES: usize = 64;
+/// The largest medium class. A medium slab's state and markers are in its descriptor.
 pub const MEDIUM_MAX: usize = 64 << 10;
 /// Classes from this size up use wide slabs.
 pub const WIDE_FROM: usize = 4 << 10;
@@ -39,9 +41,10 @@ pub const DESCRIPTOR_MARKERS: usize = or_tiny(GROUP, 2 * GROUP);
 pub const PROCESSOR_HINTS: usize = or_tiny(32, 2);
 /// Heap records cut from one slab.
 pub const RECORDS_PER_SLAB: usize = or_tiny(8, 2);
-
 /// A sweep covers this many bytes before it looks back at where it began.
 pub const HOT_BYTES: usize = 4 << 10;
+/// How far past each slot that it hands out a run prefetches.
+pub const PREFETCH_BYTES: usize = 1 << 10;
 /// A class grows when its sweeps keep finding less than one slot in this many free.
 pub const YIELD_DIVISOR: usize = 6;
 /// A class with this many slabs is big: it gets huge pages, and sheds its empty slabs.

@@ -7,12 +7,12 @@ use crate::ledger::Limit;
 use crate::pool::Pool;
 use crate::recent::Recent;
 use crate::registry::Record;
-use crate::run::{Run, RunCell};
+use crate::run::{Run, RunCell, Runs};
 use crate::slab::{HeldSlab, Home};
 use crate::supply::{Block, Want};
 use crate::sync::{self, Cell, UnsafeCell};
 use crate::{os, poison, scavenge};
-use core::num::NonZeroUsize;
+use core::ptr::NonNull;
 
 /// A heap's record.
 pub type HeapRecord = Record<Private>;
@@ -22,7 +22,7 @@ pub type HeapRecord = Record<Private>;
 #[repr(C)]
 #[cfg_attr(loom, derive(Default))]
 pub struct Private {
-    runs: [RunCell; CLASSES],
+    runs: Runs<CLASSES>,
     /// Objects to go before the next look at the clock.
     fuel: Cell<isize>,
     /// A bit for each medium class whose run has never been written to.
@@ -46,7 +46,7 @@ struct Slow {
 unsafe impl sync::Zeroed for Private {}
 
 /// A slot, and whether it is known to be zero.
-pub type Slot = (NonZeroUsize, bool);
+pub type Slot = (NonNull<u8>, bool);
 
 /// What a medium allocation counts as, in small objects, towards the next look at the clock.
 const MEDIUM_COST: isize = 4;
@@ -54,8 +54,8 @@ const MEDIUM_COST: isize = 4;
 impl Private {
     /// The class's run.
     #[inline(always)]
-    pub fn run(&self, class: Class) -> &RunCell {
-        &self.runs[class.index()]
+    pub fn run(&self, class: Class) -> RunCell<'_> {
+        self.runs.at(class.index())
     }
 
     /// The just-freed buffers of a medium class.
@@ -124,23 +124,19 @@ impl Heap {
     /// The usual way to replace an empty run: sweeps on, and hands out the first slot. It calls
     /// nothing, and leaves a look at the clock or a change of slab to [`Heap::alloc_small`].
     #[inline(always)]
-    pub fn sweep_on(&mut self, class: Class) -> Option<NonZeroUsize> {
+    pub fn sweep_on(&mut self, class: Class) -> Option<NonNull<u8>> {
         let private = self.private();
         let fuel = Some(private.fuel.get() - GROUP as isize).filter(|&fuel| fuel > 0)?;
         // SAFETY: as in `refill`.
-        let mut run = unsafe { self.bin(class).sweep(class) }?;
+        let run = unsafe { self.bin(class).sweep(class) }?;
         private.fuel.set(fuel);
-        let slot = run.pop(class);
-        private.run(class).fill(run);
-        slot
+        private.run(class).fill_and_pop(run, class)
     }
 
     /// Hands out a slot of a small class.
-    pub fn alloc_small(&mut self, class: Class, limit: Limit) -> Option<NonZeroUsize> {
-        let mut run = self.take_run(class, limit)?;
-        let slot = run.pop(class);
-        self.private().run(class).fill(run);
-        slot
+    pub fn alloc_small(&mut self, class: Class, limit: Limit) -> Option<NonNull<u8>> {
+        let run = self.take_run(class, limit)?;
+        self.private().run(class).fill_and_pop(run, class)
     }
 
     /// Hands out a slot of a medium class.
@@ -172,7 +168,7 @@ impl Heap {
     /// Takes the class's run, or a new one if that is empty.
     #[inline(always)]
     fn take_run(&mut self, class: Class, limit: Limit) -> Option<Run> {
-        let run = self.private().run(class).replace(Run::default());
+        let run = self.private().run(class).take();
         if !run.is_empty() {
             return Some(run);
         }
@@ -311,7 +307,7 @@ impl Heap {
         let private = self.private();
         // SAFETY: each class's run and stack hold slots of that class.
         unsafe {
-            private.run(class).replace(Run::default()).release(class);
+            private.run(class).take().release(class);
             if let Some(recent) = private.recent(class) {
                 recent.shut(class);
             }

@@ -44,6 +44,7 @@ mod upkeep;
 // 6: the process
 mod checked;
 mod local;
+mod prefetch;
 mod raw;
 mod resize;
 

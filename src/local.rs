@@ -1,6 +1,6 @@
 //! The process's pool, each thread's heap, and thread exit.
 
-use crate::heap::{Heap, HeapRecord, Private};
+use crate::heap::{Heap, HeapRecord};
 use crate::os;
 use crate::pool::Pool;
 use core::cell::Cell;
@@ -36,18 +36,11 @@ impl Drop for Lease {
     }
 }
 
-/// The calling thread's record, or an empty one.
+/// The calling thread's record, or an empty one. Use its private part at once, and write to that
+/// only where it is not empty.
 #[inline(always)]
 pub fn record() -> &'static HeapRecord {
     os::keeping_last_error(|| CURRENT.try_with(Cell::get)).unwrap_or(&NO_HEAP)
-}
-
-/// The private part of [`record`], for the fast paths. Use it at once, and write to it only where
-/// it is not empty.
-#[inline(always)]
-pub fn private() -> &'static Private {
-    // SAFETY: this thread has the lease, or nobody writes to the record.
-    unsafe { record().private() }
 }
 
 /// The thread's heap, if it has one.

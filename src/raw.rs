@@ -7,58 +7,59 @@
 #![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
 use crate::checked;
-use crate::class::{Class, Route};
+use crate::class::{Class, Route, SMALL_CLASSES};
 use crate::geometry::{MAX_SEGMENTS, SEGMENT, SLAB, TICK_OBJECTS};
-use crate::heap::{HeapRecord, Private, Slot};
+use crate::heap::{HeapRecord, Slot};
 use crate::huge::{self, Mapping};
 use crate::ledger::Limit;
 use crate::local::{self, POOL};
-use crate::slab;
+use crate::slab::{self, Descriptor};
 use crate::supply::Want;
 use crate::sync::unlikely;
 use core::alloc::Layout;
 use core::num::NonZeroUsize;
 use core::ptr::NonNull;
 
-/// The pointer that a caller gets for memory that has just been allocated for `layout`.
+/// Passes on memory that has just been allocated for `layout`.
 ///
 /// # Safety
 /// The caller owns that memory.
 #[inline(always)]
-pub unsafe fn hand_out(addr: NonZeroUsize, layout: Layout) -> NonNull<u8> {
+pub unsafe fn hand_out(ptr: NonNull<u8>, layout: Layout) -> NonNull<u8> {
     // SAFETY: the same contract.
-    unsafe { checked::allocated(addr.get(), layout) };
-    NonNull::with_exposed_provenance(addr)
+    unsafe { checked::allocated(ptr.addr().get(), layout) };
+    ptr
 }
 
 /// Allocates.
 #[inline(always)]
 pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
-    let Some(class) = Class::small(layout) else {
-        unlikely();
-        return alloc_bigger::<false>(layout, limit, local::private());
-    };
-    let slot = local::private().run(class).pop(class).or_else(|| {
-        unlikely();
-        // SAFETY: the class is small.
-        unsafe { refill(class, limit, local::record()) }
-    });
-    // SAFETY: the slot is ours, and of the layout's class.
-    Some(unsafe { hand_out(slot?, layout) })
+    let record = local::record();
+    // SAFETY: the record is this thread's, or one that nobody writes to. A slot from it is ours,
+    // and of the layout's class.
+    unsafe {
+        let Some(class) = Class::small(layout) else {
+            unlikely();
+            return alloc_bigger::<false>(layout, limit, record);
+        };
+        let index = class.index();
+        let slot = record.private().run(class).pop(class).or_else(|| refill(index, limit, record));
+        slot.map(|slot| hand_out(slot, layout))
+    }
 }
 
 /// # Safety
-/// The class is small, and the record is [`local::record`].
+/// The class with this index is small, and the record is [`local::record`].
 #[inline(never)]
 unsafe extern "C" fn refill(
-    class: Class,
+    index: usize,
     limit: Limit,
     record: &'static HeapRecord,
-) -> Option<NonZeroUsize> {
+) -> Option<NonNull<u8>> {
     // SAFETY: the contract.
-    let heap = unsafe {
-        core::hint::assert_unchecked(class.is_small());
-        local::heap(record)
+    let (class, heap) = unsafe {
+        core::hint::assert_unchecked(index < SMALL_CLASSES);
+        (Class::at(index), local::heap(record))
     };
     if let Some(mut heap) = heap
         && let Some(slot) = heap.sweep_on(class)
@@ -70,7 +71,7 @@ unsafe extern "C" fn refill(
 
 #[cold]
 #[inline(never)]
-extern "C" fn refill_slowly(class: Class, limit: Limit) -> Option<NonZeroUsize> {
+extern "C" fn refill_slowly(class: Class, limit: Limit) -> Option<NonNull<u8>> {
     local::with_heap(move |heap| heap.alloc_small(class, limit))
 }
 
@@ -78,32 +79,37 @@ extern "C" fn refill_slowly(class: Class, limit: Limit) -> Option<NonZeroUsize> 
 #[inline(always)]
 pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
     if Class::small(layout).is_none() {
-        return alloc_bigger::<true>(layout, Limit::Ignore, local::private());
+        // SAFETY: that is the record.
+        return unsafe { alloc_bigger::<true>(layout, Limit::Ignore, local::record()) };
     }
     // SAFETY: the memory is ours, and of this size.
     alloc(layout, Limit::Ignore).inspect(|ptr| unsafe { ptr.write_bytes(0, layout.size()) })
 }
 
+/// # Safety
+/// The layout is not small, and the record is [`local::record`].
 #[inline(never)]
-extern "C" fn alloc_bigger<const ZEROED: bool>(
+unsafe extern "C" fn alloc_bigger<const ZEROED: bool>(
     layout: Layout,
     limit: Limit,
-    private: &Private,
+    record: &HeapRecord,
 ) -> Option<NonNull<u8>> {
-    match Class::medium(layout).and_then(|class| private.pop_medium(class)) {
-        // SAFETY: the slot is ours, and of the layout's class.
-        Some(slot) => Some(unsafe { hand_out_medium(slot, layout, ZEROED) }),
-        None => alloc_slowly(layout, limit, ZEROED),
+    // SAFETY: as in `alloc`.
+    unsafe {
+        match Class::medium(layout).and_then(|class| record.private().pop_medium(class)) {
+            Some(slot) => Some(hand_out_medium(slot, layout, ZEROED)),
+            None => alloc_slowly(layout, limit, ZEROED),
+        }
     }
 }
 
 /// # Safety
 /// As for [`hand_out`].
 #[inline(always)]
-unsafe fn hand_out_medium((addr, is_zero): Slot, layout: Layout, zeroed: bool) -> NonNull<u8> {
+unsafe fn hand_out_medium((ptr, is_zero): Slot, layout: Layout, zeroed: bool) -> NonNull<u8> {
     // SAFETY: the contract.
     unsafe {
-        let ptr = hand_out(addr, layout);
+        let ptr = hand_out(ptr, layout);
         if zeroed && !is_zero {
             ptr.write_bytes(0, layout.size());
         }
@@ -141,7 +147,9 @@ extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Option
             }
         };
         // SAFETY: the block is ours, and came by the layout's route.
-        Some(unsafe { hand_out(NonZeroUsize::new(addr)?, layout) })
+        Some(unsafe {
+            hand_out(NonNull::with_exposed_provenance(NonZeroUsize::new(addr)?), layout)
+        })
     })
 }
 
@@ -175,7 +183,8 @@ unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout, record: &HeapRe
         core::hint::assert_unchecked(!class.is_small());
         let recent = record.private().recent(class).unwrap_unchecked();
         // Another heap's buffer goes back to it, and a ring's to the ring.
-        if !(recent.is_open() && slab::locate(addr, class).1.lives_at(record.home(class))) {
+        let descriptor = Descriptor::of(class.slab_of(addr));
+        if !(recent.is_open() && descriptor.lives_at(record.home(class))) {
             slab::free(addr, class);
         } else if recent.push(addr) {
             wind_down(class);

@@ -4,7 +4,7 @@ use crate::class::Class;
 use crate::geometry::RECENT_SLOTS;
 use crate::slab;
 use crate::sync::{Cell, Gauge};
-use core::num::NonZeroUsize;
+use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
 /// A short stack of reserved slots of one class, used by one thread.
 ///
@@ -24,11 +24,11 @@ pub struct Recent {
 impl Recent {
     /// The slot freed last. It writes nothing if there is none.
     #[inline(always)]
-    pub fn pop(&self) -> Option<NonZeroUsize> {
+    pub fn pop(&self) -> Option<NonNull<u8>> {
         let top = self.len.get().checked_sub(1)?;
         self.len.set(top);
         // SAFETY: the places below the length hold slots, none of which is at address zero.
-        Some(unsafe { NonZeroUsize::new_unchecked(self.slots[top % RECENT_SLOTS].get()) })
+        Some(unsafe { NonNull::new_unchecked(pointer(self.slots[top % RECENT_SLOTS].get())) })
     }
 
     /// Lets frees in again.
@@ -64,7 +64,7 @@ impl Recent {
     pub unsafe fn shut(&self, class: Class) {
         while let Some(slot) = self.pop() {
             // SAFETY: the stack owned the slot.
-            unsafe { slab::free(slot.get(), class) };
+            unsafe { slab::free(slot.addr().get(), class) };
         }
         // A heap that has never used this class must not touch its page.
         if self.is_open() {

@@ -35,7 +35,7 @@ fn a_first_allocation_recovers() {
         // SAFETY: the slot has just been allocated, in this class.
         let made = heap
             .alloc_small(class, Limit::Ignore)
-            .map(|slot| unsafe { slab::free(slot.get(), class) });
+            .map(|slot| unsafe { slab::free(slot.addr().get(), class) });
         heap.end_lease();
         made.is_some()
     };

@@ -6,12 +6,11 @@ use crate::geometry::{MAX_SEGMENTS, MEDIUM_MAX, SEGMENT, SLAB};
 use crate::ledger::Limit;
 use crate::slab::HeldSlab;
 use crate::supply::Want;
-use crate::sync::{Relaxed, unlikely};
+use crate::sync::Relaxed;
 use crate::{Box, local, os, raw};
 use core::alloc::Layout;
 use core::fmt;
 use core::marker::PhantomData;
-use core::num::NonZeroUsize;
 use core::ptr::NonNull;
 
 /// A fixed set of resident slots, handed out in ring order to any thread.
@@ -106,10 +105,7 @@ impl<T> Ring<T> {
         // is this thread's, or one that is never leased. The slot is then ours.
         unsafe {
             let cells = self.cells.as_ref().unwrap_unchecked();
-            let slot = cells.pop(local::record(), class).or_else(|| {
-                unlikely();
-                refill(cells)
-            });
+            let slot = cells.pop(local::record(), class).or_else(|| refill(cells));
             Some(raw::hand_out(slot?, layout))
         }
     }
@@ -127,7 +123,7 @@ impl<T> Ring<T> {
 }
 
 #[inline(never)]
-extern "C" fn refill(cells: &Cells) -> Option<NonZeroUsize> {
+extern "C" fn refill(cells: &Cells) -> Option<NonNull<u8>> {
     // SAFETY: a `Heap` shows that we have the lease on its record.
     let slot = local::with_heap(
         #[inline(always)]

@@ -67,7 +67,7 @@ impl<P> Pass<P> {
     }
 }
 
-/// Looks for frees whose report was lost (rule 4) in these slabs, numbered across all segments.
+/// Looks for frees that went unnoticed (rule 4) in these slabs, numbered across all segments.
 pub fn lap(supply: &Supply, slabs: Range<usize>) {
     let descriptor =
         |slab| Some(&supply.segment(slab / SEGMENT_SLABS)?.descriptors[slab % SEGMENT_SLABS]);

@@ -3,8 +3,8 @@
 //! `docs/design.md` states the numbered rules that the comments here cite.
 
 use crate::class::Class;
-use crate::geometry::{DESCRIPTOR_MARKERS, GROUP, SEGMENT, SEGMENT_SLABS, SLAB};
-use crate::markers::{self, Group, Marker, ROW, low_bits};
+use crate::geometry::{DESCRIPTOR_MARKERS, GROUP, SEGMENT, SEGMENT_SLABS, SLAB, STATE_BYTES};
+use crate::markers::{self, Group, Marker, low_bits};
 use crate::poison;
 use crate::run::Run;
 use crate::stack::{Link, Node, Queue};
@@ -12,16 +12,16 @@ use crate::state::State;
 use crate::sync::{Acquire, AtomicPtr, AtomicU32, Gauge, Relaxed, Release};
 use core::num::NonZeroUsize;
 use core::ptr::{self, with_exposed_provenance as pointer};
-use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 /// What is known of one slab. Each segment begins with an array of these. They are never unmapped,
-/// rewritten as a whole or borrowed mutably, since a freer may arrive at any time (rule 3).
+/// rewritten as a whole or borrowed mutably, since any thread may look at one at any time.
 #[repr(C, align(128))]
 #[cfg_attr(loom, derive(Default))]
 pub struct Descriptor {
+    /// A medium slab's state.
     state: State,
-    /// The class's index plus one, or zero if the slab has no slots; plus [`PIN`] for each census
-    /// under way. Setting it publishes the formatted markers.
+    /// The class's index plus one, or zero if the slab has no slots; plus [`PIN`] for each thread that
+    /// is looking in. Setting it publishes the formatted state and markers.
     class: AtomicU32,
     link: Link<Descriptor>,
     /// Where the slab goes when it has free slots. Null in a ring. Only the holder writes it.
@@ -82,39 +82,39 @@ impl Descriptor {
         ptr::eq(self.home.load(Relaxed), home)
     }
 
-    /// Follows a marker store. By now the slab may have been retired and reused (rule 3).
-    #[inline(always)]
-    fn after_free(&'static self) {
-        compiler_fence(SeqCst);
-        if self.state.wants_report() {
-            self.report();
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    extern "C" fn report(&'static self) {
-        if self.state.report() {
-            HeldSlab::won(self).go_home();
-        }
+    /// Calls `look` with the slab's class, if it has one, and keeps it from retiring meanwhile.
+    fn pinned<T>(&self, look: impl FnOnce(Class) -> Option<T>) -> Option<T> {
+        self.class.fetch_update(Acquire, Relaxed, |tag| (tag != 0).then_some(tag + PIN)).ok()?;
+        let seen = self.class().and_then(look);
+        self.class.fetch_sub(PIN, Release);
+        seen
     }
 
     /// Takes the slab if it is parked.
     pub fn unpark(&'static self) -> Option<OpenSlab> {
-        self.state.unpark().then(|| OpenSlab(HeldSlab::won(self)))
+        self.pinned(|class| {
+            // SAFETY: the pin keeps the slab formatted for this class.
+            let won = unsafe { state_of(self.slab(), class) }.unpark();
+            won.then(|| OpenSlab(HeldSlab::won(self)))
+        })
     }
 
-    /// The slab's class and free slots, read without holding it. A pin keeps it from retiring.
+    /// The slab's class and free slots, read without holding it.
     pub fn census(&self) -> Option<(Class, usize)> {
-        self.class.fetch_update(Acquire, Relaxed, |tag| (tag != 0).then_some(tag + PIN)).ok()?;
-        let census = self.class().map(|class| {
+        self.pinned(|class| {
             // SAFETY: the pin keeps the slab formatted for this class.
             let scan = |group| markers::scan(unsafe { group_of(self.slab(), class, group) });
-            (class, (0..class.groups()).map(|group| scan(group).count_ones() as usize).sum())
-        });
-        self.class.fetch_sub(PIN, Release);
-        census
+            Some((class, (0..class.groups()).map(|group| scan(group).count_ones() as usize).sum()))
+        })
     }
+}
+
+/// # Safety
+/// The slab stays formatted for `class` during `'a`.
+#[inline(always)]
+unsafe fn state_of<'a>(slab: usize, class: Class) -> &'a State {
+    // SAFETY: the slab lies in a segment, and formatting initialises the state.
+    unsafe { if class.is_small() { &*pointer(slab) } else { &Descriptor::of(slab).state } }
 }
 
 /// # Safety
@@ -122,7 +122,7 @@ impl Descriptor {
 #[inline(always)]
 unsafe fn markers_of(slab: usize, class: Class) -> *const Marker {
     if class.is_small() {
-        return pointer(slab);
+        return pointer(slab + STATE_BYTES);
     }
     // SAFETY: the contract.
     unsafe { Descriptor::of(slab) }.markers.0.as_ptr()
@@ -136,16 +136,14 @@ unsafe fn group_of<'a>(slab: usize, class: Class, group: usize) -> &'a Group {
     unsafe { &*markers_of(slab, class).cast::<Group>().add(group) }
 }
 
-/// The marker of the slot at `addr`, and its slab's descriptor.
+/// The marker of the slot at `addr`.
 ///
 /// # Safety
 /// `addr` is a slot of `class`. The marker is valid only until the slot is free.
 #[inline(always)]
-pub unsafe fn locate(addr: usize, class: Class) -> (*const Marker, &'static Descriptor) {
-    let offset = class.offset_in_slab(addr);
-    let slab = addr - offset;
-    // SAFETY: slabs are aligned to their size, and each slot has a marker.
-    unsafe { (markers_of(slab, class).add(class.slot_at(offset)), Descriptor::of(slab)) }
+pub unsafe fn marker_of(addr: usize, class: Class) -> *const Marker {
+    // SAFETY: each slot has a marker.
+    unsafe { markers_of(class.slab_of(addr), class).add(class.slot_at(addr)) }
 }
 
 /// Frees a slot, from any thread.
@@ -154,32 +152,41 @@ pub unsafe fn locate(addr: usize, class: Class) -> (*const Marker, &'static Desc
 /// The caller owns the slot of `class` at `addr`, and gives it up.
 #[inline(always)]
 pub unsafe fn free(addr: usize, class: Class) {
-    // SAFETY: the slot keeps its slab from retiring until this store (rule 5).
-    let descriptor = unsafe {
-        let (marker, descriptor) = locate(addr, class);
-        markers::free(&*marker);
-        descriptor
-    };
-    descriptor.after_free();
+    // SAFETY: the same contract.
+    unsafe { free_adjacent(addr, 1, class) }
 }
 
 /// Frees `count` adjacent slots of one slab.
 ///
 /// # Safety
-/// As for [`free`], for each of them.
+/// As for [`free`], for each of them. There is at least one.
 #[inline(always)]
 pub unsafe fn free_adjacent(addr: usize, count: usize, class: Class) {
-    // SAFETY: as in `free`; adjacent slots have adjacent markers.
-    let descriptor = unsafe {
-        let (marker, descriptor) = locate(addr, class);
-        if count == ROW {
-            markers::free_row(&*marker.cast::<[Marker; ROW]>());
-        } else {
-            (0..count).for_each(|i| markers::free(&*marker.add(i)));
+    let slab = class.slab_of(addr);
+    // SAFETY: the slots keep their slab formatted until their markers are set (rule 3).
+    unsafe {
+        if state_of(slab, class).wants_report() {
+            return report_and_free(addr, count, slab);
         }
-        descriptor
-    };
-    descriptor.after_free();
+        markers::free_adjacent(marker_of(addr, class), count);
+    }
+}
+
+/// # Safety
+/// As for [`free_adjacent`], and `slab` is the start of their slab.
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn report_and_free(addr: usize, count: usize, slab: usize) {
+    // SAFETY: as in `free_adjacent`. Once the markers are set, only a holder touches the slab.
+    unsafe {
+        let descriptor = Descriptor::of(slab);
+        let class = descriptor.class().unwrap_unchecked();
+        let won = state_of(slab, class).report();
+        markers::free_adjacent(marker_of(addr, class), count);
+        if won {
+            HeldSlab::won(descriptor).go_home();
+        }
+    }
 }
 
 /// One heap's slabs of one class that have seen a free.
@@ -233,8 +240,9 @@ impl HeldSlab {
     /// # Safety
     /// The caller gives up `class.slabs()` committed slabs at `addr`, aligned as a whole.
     pub unsafe fn format(addr: usize, class: Class) -> HeldSlab {
-        // SAFETY: the memory is the caller's, and nobody reads the markers of a slab with no class.
+        // SAFETY: the memory is the caller's, and nobody looks into a slab with no class.
         let descriptor = unsafe {
+            state_of(addr, class).format();
             markers::format(markers_of(addr, class), class.slots(), class.groups() * GROUP);
             poison::fill(addr + class.offset_of(0), class.slots() * class.size());
             Descriptor::of(addr)
@@ -266,6 +274,11 @@ impl HeldSlab {
         unsafe { self.descriptor().class().unwrap_unchecked() }
     }
 
+    fn state(&self) -> &State {
+        // SAFETY: a held slab stays formatted.
+        unsafe { state_of(self.addr(), self.class()) }
+    }
+
     fn home(&self) -> Option<&'static Home> {
         // SAFETY: the pointer is null or a `&'static Home`, which came with the slab (rule 1).
         unsafe { self.descriptor().home.load(Relaxed).as_ref() }
@@ -294,7 +307,7 @@ impl HeldSlab {
 
     /// Asks to hear of frees, ahead of a sweep.
     pub fn open(self) -> OpenSlab {
-        self.descriptor().state.open();
+        self.state().open();
         OpenSlab(self)
     }
 
@@ -354,14 +367,14 @@ impl OpenSlab {
 
     /// Lets go after a whole sweep: parks the slab, or sends it home if a free came meanwhile.
     pub fn close(self) {
-        if !self.0.descriptor().state.park() {
+        if !self.0.state().park() {
             self.0.go_home();
         }
     }
 
     /// Stops hearing of frees.
     pub fn shut(self) -> HeldSlab {
-        self.0.descriptor().state.shut();
+        self.0.state().shut();
         self.0
     }
 }

@@ -26,6 +26,8 @@ pub mod markers;
 pub mod poison;
 #[path = "../../src/pool.rs"]
 pub mod pool;
+#[path = "../../src/prefetch.rs"]
+pub mod prefetch;
 #[path = "../../src/recent.rs"]
 pub mod recent;
 #[path = "../../src/registry.rs"]

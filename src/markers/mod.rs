@@ -21,7 +21,8 @@ mod vector;
 #[cfg(any(loom, miri, counted, granule_portable))]
 use portable as vector;
 
-pub use vector::{clear, free_row, scan};
+use vector::free_row;
+pub use vector::{clear, scan};
 
 /// A slot's marker.
 pub type Marker = AtomicU8;
@@ -35,10 +36,25 @@ pub const FREE: u8 = 0x80;
 /// The slot is reserved or live, or does not exist.
 pub const TAKEN: u8 = 0;
 
-/// Frees one slot.
 #[inline(always)]
-pub fn free(marker: &Marker) {
+fn free(marker: &Marker) {
     marker.store(FREE, Release);
+}
+
+/// Frees adjacent slots.
+///
+/// # Safety
+/// The caller gives up the `count` slots whose markers start at `first`.
+#[inline(always)]
+pub unsafe fn free_adjacent(first: *const Marker, count: usize) {
+    // SAFETY: each marker is valid until it is set.
+    unsafe {
+        if count == ROW {
+            free_row(&*first.cast());
+        } else {
+            (0..count).for_each(|i| free(&*first.add(i)));
+        }
+    }
 }
 
 /// Makes the first `slots` of `len` markers free, and the rest taken for good.

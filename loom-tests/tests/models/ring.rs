@@ -22,7 +22,7 @@ fn ring(heap: &mut Heap, class: Class, objects: usize) -> Rc<Cells> {
 
 fn alloc(ring: &Cells, heap: &Heap, class: Class) -> Option<Object> {
     // SAFETY: a `Heap` shows that we have the lease.
-    unsafe { ring.alloc(heap.record()) }.map(|addr| Object::at(addr, class))
+    unsafe { ring.alloc(heap.record()) }.map(|slot| Object::at(slot, class))
 }
 
 /// Checks that every slot can be had again.

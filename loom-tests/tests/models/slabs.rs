@@ -30,8 +30,7 @@ fn two_frees_wake_a_parked_slab_once() {
     });
 }
 
-/// The freer may stall between its marker and its report, while the slab changes class and is
-/// filled and parked again.
+/// As soon as the marker is set, the slab may change class and be filled and parked again.
 #[test]
 fn free_against_retire_and_reuse() {
     with_pool(|pool| {
@@ -50,27 +49,31 @@ fn free_against_retire_and_reuse() {
     });
 }
 
-/// A report that does reach the state must not be missed: no lap runs before the check.
-fn assert_a_reported_free_is_swept<const BEFORE: usize>(pool: &'static Pool) {
+/// Frees the first of some objects during a sweep, and looks for its slot after `then`.
+fn assert_a_free_is_swept<const BEFORE: usize>(pool: &'static Pool, then: impl FnOnce()) {
     let mut heap = pool.lease().unwrap();
     let mut before = Vec::from(Object::many::<BEFORE>(&mut heap, TWO));
     let first = before.remove(0);
     let freed = first.addr;
     let (_, during) = race(move || drop(first), || Object::many::<2>(&mut heap, TWO));
+    then();
     let after = Object::many::<5>(&mut heap, TWO);
     assert!(during.iter().chain(&after).any(|object| object.addr == freed));
     drop((before, during, after));
     heap.end_lease();
 }
 
+/// The freer may stall between its report and its marker, while the slab is parked (rule 4).
 #[test]
-fn a_free_in_an_open_slab_is_swept() {
-    with_pool(assert_a_reported_free_is_swept::<2>);
+fn a_free_in_an_open_slab_is_swept_after_a_lap() {
+    with_pool(|pool| {
+        assert_a_free_is_swept::<2>(pool, || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS))
+    });
 }
 
 #[test]
-fn a_free_in_a_parked_slab_is_swept() {
-    with_pool(assert_a_reported_free_is_swept::<4>);
+fn a_free_in_a_parked_slab_is_swept_without_one() {
+    with_pool(|pool| assert_a_free_is_swept::<4>(pool, || ()));
 }
 
 #[test]

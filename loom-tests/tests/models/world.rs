@@ -7,7 +7,7 @@ use granule_loom_tests::ledger::Limit;
 use granule_loom_tests::pool::Pool;
 use granule_loom_tests::{os, slab};
 use std::cell::Cell;
-use std::num::NonZeroUsize;
+use std::ptr::NonNull;
 
 /// Two slots to a slab, in one group.
 pub const TWO: Class = Class::at(0);
@@ -88,9 +88,10 @@ impl Object {
         std::array::from_fn(|_| Object::new(heap, class))
     }
 
-    pub fn at(addr: NonZeroUsize, class: Class) -> Object {
-        os::own(addr.get(), class.size());
-        Object { addr: addr.get(), class }
+    pub fn at(slot: NonNull<u8>, class: Class) -> Object {
+        let addr = slot.addr().get();
+        os::own(addr, class.size());
+        Object { addr, class }
     }
 }
 
