@@ -46,10 +46,13 @@ impl Bin {
             // Temporaries are free again by now, and still in cache: go back to them. The looks
             // grow rarer with distance, since each may pull a line from a thread that is freeing.
             if self.stride != 0 && group >= class.groups().min(anchor + self.stride as usize) {
-                let again = scan(anchor);
-                if is_most(again.1, class) {
-                    group = anchor;
-                    break 'found again;
+                // What another thread frees is not in this cache, and is best left to a prefetch.
+                if group >= class.groups() || !slab.is_freed_elsewhere() {
+                    let again = scan(anchor);
+                    if is_most(again.1, class) {
+                        group = anchor;
+                        break 'found again;
+                    }
                 }
                 self.stride = self.stride.saturating_mul(2);
             }

@@ -176,7 +176,7 @@ fn descriptor(addr: usize) -> Option<&'static Descriptor> {
 /// The marker for `addr`, if it is the start of a slot of `class`.
 #[inline(always)]
 fn marker(addr: usize, class: Class) -> Option<&'static Marker> {
-    let (slab, slot) = (class.slab_of(addr), class.slot_at(addr));
+    let (slab, slot) = class.locate(addr);
     let valid = descriptor(slab)?.is_of(class)
         && slot < class.slots()
         && slab + class.offset_of(slot) == addr;

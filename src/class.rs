@@ -215,17 +215,13 @@ impl Class {
         (self.0.skipped + slot) * self.size()
     }
 
-    /// The start of the slab that contains `addr`. A slab is aligned to its size.
+    /// The start of the slab that contains `addr`, and the slot that starts there.
     #[inline(always)]
-    pub fn slab_of(self, addr: usize) -> usize {
-        addr & !(if self.is_small() { SLAB } else { self.slabs() * SLAB } - 1)
-    }
-
-    /// The slot of its slab that starts at `addr`.
-    #[inline(always)]
-    pub fn slot_at(self, addr: usize) -> usize {
-        let offset = (addr - self.slab_of(addr)) as u32;
-        ((offset * self.0.reciprocal) as usize / SCALE).wrapping_sub(self.0.skipped)
+    pub fn locate(self, addr: usize) -> (usize, usize) {
+        // A slab is aligned to its size.
+        let offset = addr & (if self.is_small() { SLAB } else { self.slabs() * SLAB } - 1);
+        let place = (offset as u32 * self.0.reciprocal) as usize / SCALE;
+        (addr - offset, place.wrapping_sub(self.0.skipped))
     }
 }
 
@@ -315,7 +311,9 @@ mod tests {
                     class.offset_of((group + 1) * GROUP) + PREFETCH_BYTES <= class.slabs() * SLAB
                 );
             }
-            assert!((0..class.slots()).all(|slot| class.slot_at(class.offset_of(slot)) == slot));
+            assert!(
+                (0..class.slots()).all(|slot| class.locate(class.offset_of(slot)) == (0, slot))
+            );
         }
     }
 }

@@ -111,7 +111,7 @@ unsafe fn free_row(row: &[*mut u8], steps: &[usize; ROW], class: Class) {
     let first = row[0].addr();
     let gaps = row.iter().zip(steps).map(|(ptr, step)| ptr.addr().wrapping_sub(*step) ^ first);
     // A small slab begins with its state, so there adjacent slots are always in one slab.
-    let in_one_slab = class.is_small() || class.slot_at(first) + row.len() <= class.slots();
+    let in_one_slab = class.is_small() || class.locate(first).1 + row.len() <= class.slots();
     // SAFETY: the contract, and the tests above.
     unsafe {
         if in_one_slab && gaps.fold(0, |any, gap| any | gap) == 0 {

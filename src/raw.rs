@@ -183,7 +183,7 @@ unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout, record: &HeapRe
         core::hint::assert_unchecked(!class.is_small());
         let recent = record.private().recent(class).unwrap_unchecked();
         // Another heap's buffer goes back to it, and a ring's to the ring.
-        let descriptor = Descriptor::of(class.slab_of(addr));
+        let descriptor = Descriptor::of(class.locate(addr).0);
         if !(recent.is_open() && descriptor.lives_at(record.home(class))) {
             slab::free(addr, class);
         } else if recent.push(addr) {

@@ -15,9 +15,9 @@ pub use atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 /// Atomics for statistics and hints. No protocol relies on them, so loom need not explore them.
 pub mod hint {
     #[cfg(not(loom))]
-    pub use super::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+    pub use super::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
     #[cfg(loom)]
-    pub use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+    pub use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 }
 
 #[cfg(not(loom))]

@@ -38,7 +38,7 @@ pub mod run;
 pub mod scavenge;
 #[path = "../../src/segment.rs"]
 pub mod segment;
-#[path = "../../src/slab.rs"]
+#[path = "../../src/slab/mod.rs"]
 pub mod slab;
 #[path = "../../src/stack.rs"]
 pub mod stack;

@@ -121,6 +121,10 @@ pub fn processor() -> usize {
     0
 }
 
+pub fn thread() -> usize {
+    0
+}
+
 /// Stands still, so that upkeep runs only where a model asks for it.
 pub fn now_ms() -> u64 {
     0

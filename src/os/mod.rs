@@ -12,7 +12,8 @@ mod system;
 mod witness;
 
 pub use system::{
-    HUGE_PAGES, PURGE_ZEROES, keeping_last_error, now_ms, prefer_huge_pages, processor, unmap,
+    HUGE_PAGES, PURGE_ZEROES, keeping_last_error, now_ms, prefer_huge_pages, processor, thread,
+    unmap,
 };
 pub use witness::Witness;
 

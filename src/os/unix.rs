@@ -140,6 +140,13 @@ mod calls {
     pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
 }
 
+/// A number that no other running thread has.
+#[inline]
+pub fn thread() -> usize {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
 /// A cheap monotonic clock, good to a few milliseconds.
 pub fn now_ms() -> u64 {
     // SAFETY: a `timespec` is plain integers, and the call writes only to it.

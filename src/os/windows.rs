@@ -6,7 +6,7 @@ use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_DECOMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VirtualAlloc, VirtualFree,
 };
 use windows_sys::Win32::System::SystemInformation::GetTickCount64;
-use windows_sys::Win32::System::Threading::GetCurrentProcessorNumber;
+use windows_sys::Win32::System::Threading::{GetCurrentProcessorNumber, GetCurrentThreadId};
 
 /// Whether purged memory reads as zeroes.
 pub const PURGE_ZEROES: bool = true;
@@ -76,6 +76,12 @@ pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
 pub fn processor() -> usize {
     // SAFETY: the call has no preconditions.
     unsafe { GetCurrentProcessorNumber() as usize }
+}
+
+/// A number that no other running thread has.
+pub fn thread() -> usize {
+    // SAFETY: the call has no preconditions.
+    unsafe { GetCurrentThreadId() as usize }
 }
 
 /// A cheap monotonic clock, good to a few milliseconds.
