@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{hint, iter, ptr, thread};
@@ -22,6 +23,8 @@ cases! {
     soft_limit_reclaims_before_it_refuses,
     phases_of_any_size_share_memory,
     dropped_rings_leave_nothing,
+    temporaries_reuse_a_few_slots,
+    objects_freed_elsewhere_use_their_whole_slab,
     a_churning_thread_fills_an_exited_ones_gaps,
     a_thread_that_has_drained_its_buffers_pins_few,
     #[cfg(target_pointer_width = "64")]
@@ -217,6 +220,32 @@ fn phases_of_any_size_share_memory() {
         let peak = mib(stats().peak_committed_bytes);
         at_most(&format!("peak MiB after size {size}"), peak, 80.0);
     }
+}
+
+/// A slab has 290 of these, and the rest of the test makes nothing of their size.
+type Message = Box<[u8; 224]>;
+
+/// How many different slots some messages take, when each is given to `free` at once.
+fn slots_taken(mut free: impl FnMut(Message)) -> usize {
+    let mut slots = HashSet::with_capacity(2000);
+    for _ in 0..2000 {
+        let message = Message::new([0; 224]);
+        slots.insert(hint::black_box(message.as_ptr()));
+        free(message);
+    }
+    slots.len()
+}
+
+fn temporaries_reuse_a_few_slots() {
+    at_most("slots", slots_taken(drop) as f64, 128.0);
+}
+
+fn objects_freed_elsewhere_use_their_whole_slab() {
+    let (send, receive) = mpsc::sync_channel(0);
+    let freer = thread::spawn(move || receive.into_iter().for_each(drop));
+    let slots = slots_taken(move |message| send.send(message).unwrap());
+    freer.join().unwrap();
+    assert!(slots >= 256, "{slots} slots");
 }
 
 fn dropped_rings_leave_nothing() {
