@@ -31,6 +31,9 @@ pub struct Private {
     recent: [Recent; CLASSES - SMALL_CLASSES],
 }
 
+#[cfg(not(loom))]
+const _: () = assert!(size_of::<Record<()>>() + core::mem::offset_of!(Private, recent) <= os::PAGE);
+
 /// What only the slow paths use.
 #[cfg_attr(loom, derive(Default))]
 struct Slow {

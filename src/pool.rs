@@ -40,6 +40,7 @@ impl Pool {
     /// Leases a heap, if there is memory for its record.
     pub fn lease(&'static self) -> Option<Heap> {
         let want = Want { slabs: 1, align: 1, limit: Limit::Ignore, eager: false };
+        let mut is_short = false;
         let record = loop {
             let reaped = || self.reap(SCAVENGE_HEAPS).then(|| self.heaps.lease())?;
             if let Some(record) =
@@ -47,13 +48,16 @@ impl Pool {
             {
                 break record;
             }
-            let slab = self.take(want).or_else(|| {
-                self.reclaim();
-                self.take(want)
-            })?;
-            if let Err(slab) = self.heaps.stock(slab) {
+            match self.take(want).map(|slab| self.heaps.stock(slab)) {
+                Some(Ok(())) => {}
                 // SAFETY: the slab is still ours.
-                unsafe { self.supply.release(slab.addr, 1) };
+                Some(Err(slab)) => unsafe { self.supply.release(slab.addr, 1) },
+                None if is_short => return None,
+                // This may free a record as well as a slab.
+                None => {
+                    is_short = true;
+                    self.reclaim();
+                }
             }
         };
         // SAFETY: the lease is ours.

@@ -128,14 +128,16 @@ impl<P> Registry<P> {
         &self.latest[os::processor() % PROCESSOR_HINTS]
     }
 
-    /// Leases a free record.
+    /// Leases a free record: one with a number if there is any, since only those get lanes in rings.
     pub fn lease(&self) -> Option<&'static Record<P>> {
         (self.leases.get() < self.records.get()).then_some(())?;
         let take = |record: &&Record<P>| {
             !record.is_leased()
                 && record.leased.compare_exchange(false, true, Acquire, Relaxed).is_ok()
         };
-        let record = self.latest().get().into_iter().chain(self.iter()).find(take)?;
+        let likely = self.latest().get().into_iter().chain(self.iter());
+        let record =
+            likely.filter(|record| record.number.get() != 0).chain(self.iter()).find(take)?;
         self.leases.add(1);
         Some(record)
     }
@@ -151,7 +153,7 @@ impl<P> Registry<P> {
     }
 
     /// Makes a record from the spare memory, if there is any, and leases it. Records are made one
-    /// at a time, so that no page is touched before a thread needs it.
+    /// at a time, so that no fresh page is touched before a thread needs it.
     pub fn lease_new(&self) -> Option<&'static Record<P>>
     where
         Record<P>: Zeroed,

@@ -19,7 +19,7 @@ pub struct Run {
     /// A pointer, since the compiler drops a caller's null check only after pointer arithmetic.
     base: *mut u8,
     /// How far past each slot to prefetch. Zero saves a branch, and asks for the slot itself.
-    ahead: usize,
+    ahead: u16,
 }
 
 impl Run {
@@ -34,7 +34,7 @@ impl Run {
     /// They are often in the cache of the thread that freed them.
     #[inline(always)]
     pub fn prefetching(self, on: bool) -> Run {
-        Run { ahead: if on { PREFETCH_BYTES } else { 0 }, ..self }
+        Run { ahead: if on { PREFETCH_BYTES as u16 } else { 0 }, ..self }
     }
 
     /// Whether no slot is left.
@@ -48,7 +48,7 @@ impl Run {
     pub fn pop(&mut self, class: Class) -> Option<NonNull<u8>> {
         let bits = NonZeroU64::new(self.bits)?;
         self.bits &= self.bits - 1;
-        // SAFETY: the bits and the base are one run's.
+        // SAFETY: the bits and the base are one run's, and every caller gives that run's class.
         Some(unsafe { lowest(bits, self.base, class) })
     }
 
@@ -104,7 +104,7 @@ pub struct Runs<const N: usize> {
     /// Atomic only so that a census on another thread can count them.
     bits: [AtomicU64; N],
     base: [Cell<*mut u8>; N],
-    ahead: [Cell<usize>; N],
+    ahead: [Cell<u16>; N],
 }
 
 // SAFETY: reserved slots are tied to no thread.
@@ -132,7 +132,7 @@ impl<const N: usize> Runs<N> {
 pub struct RunCell<'a> {
     bits: &'a AtomicU64,
     base: &'a Cell<*mut u8>,
-    ahead: &'a Cell<usize>,
+    ahead: &'a Cell<u16>,
 }
 
 impl RunCell<'_> {
@@ -144,9 +144,9 @@ impl RunCell<'_> {
             return None;
         };
         self.bits.store(bits.get() & (bits.get() - 1), Relaxed);
-        // SAFETY: the bits and the base are one run's.
+        // SAFETY: the bits and the base are one run's, and every caller gives that run's class.
         let slot = unsafe { lowest(bits, self.base.get(), class) };
-        prefetch::for_write(slot.addr().get(), self.ahead.get());
+        prefetch::for_write(slot.addr().get(), self.ahead.get().into());
         Some(slot)
     }
 

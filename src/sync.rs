@@ -57,6 +57,27 @@ pub unsafe fn settle<T: Zeroed>(addr: usize) -> &'static T {
     }
 }
 
+/// Has loom check that a value is used only while it exists, for one that loom has to keep in
+/// lasting memory. In other builds it is nothing.
+#[derive(Default)]
+pub struct Existence(#[cfg(loom)] Cell<bool>);
+
+impl Existence {
+    /// Begins or ends it. Every use has to be ordered against this.
+    #[inline(always)]
+    pub fn set(&self, _exists: bool) {
+        #[cfg(loom)]
+        self.0.set(_exists);
+    }
+
+    /// Notes a use.
+    #[inline(always)]
+    pub fn check(&self) {
+        #[cfg(loom)]
+        assert!(self.0.get(), "used while it does not exist");
+    }
+}
+
 /// A statistic or a hint: any thread may read it, and a stale value does no harm.
 #[derive(Default)]
 pub struct Gauge(hint::AtomicUsize);

@@ -22,9 +22,10 @@ pub struct Descriptor {
     link: Link<Descriptor>,
     /// Where the slab goes when it has free slots. Null in a ring. Only the holder writes it.
     pub(super) home: AtomicPtr<Home>,
-    /// The thread that last opened a small slab.
+    /// The thread that last began to sweep a small slab.
     pub(super) opened_by: Gauge,
-    /// Whether the last free to be reported came from another thread.
+    /// Whether the last free to be reported came from another thread. A hint, which may
+    /// date from an earlier use of the slab.
     pub(super) freed_elsewhere: hint::AtomicBool,
     /// In checked mode, the layout of the live large block that starts here.
     pub block: Gauge,

@@ -136,12 +136,14 @@ impl HeldSlab {
     /// memory: this many slabs at this address.
     pub fn retire(self) -> Result<(usize, usize), HeldSlab> {
         let class = self.class();
+        let state = self.state();
         let (tag, unpinned) = (&self.descriptor().class, class.index() as u32 + 1);
         if self.survey().any(|(free, all)| free != all)
             || tag.compare_exchange(unpinned, 0, Acquire, Relaxed).is_err()
         {
             return Err(self);
         }
+        state.retire();
         for slot in 0..class.slots() {
             // SAFETY: every slot is free, and so the holder's.
             unsafe { poison::verify(self.addr() + class.offset_of(slot), class.size()) };

@@ -3,11 +3,11 @@
 use std::alloc::Layout;
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::sync::mpsc;
+use std::sync::{Barrier, mpsc};
 use std::time::{Duration, Instant};
 use std::{hint, iter, ptr, thread};
 
-use granule::{Granule, Reclaimer, set_soft_limit, stats, trim};
+use granule::{Granule, Reclaimer, Ring, set_soft_limit, stats, trim};
 
 use crate::at_most;
 use crate::chain::{Chain, MIB, small_sizes};
@@ -23,6 +23,7 @@ cases! {
     soft_limit_reclaims_before_it_refuses,
     phases_of_any_size_share_memory,
     dropped_rings_leave_nothing,
+    a_crowd_of_threads_leaves_rings_as_they_were,
     temporaries_reuse_a_few_slots,
     objects_freed_elsewhere_use_their_whole_slab,
     a_churning_thread_fills_an_exited_ones_gaps,
@@ -220,6 +221,26 @@ fn phases_of_any_size_share_memory() {
         let peak = mib(stats().peak_committed_bytes);
         at_most(&format!("peak MiB after size {size}"), peak, 80.0);
     }
+}
+
+/// Only so many heaps have a lane in each ring. A thread without one takes a cell for each object.
+fn a_crowd_of_threads_leaves_rings_as_they_were() {
+    const CROWD: usize = 300;
+    let laps = || {
+        let ring = Ring::with_capacity(4096);
+        (0..100_000u64).for_each(|value| drop(ring.alloc(value)));
+        ring.stats().laps
+    };
+    let before = thread::spawn(laps).join().unwrap();
+    let barrier = Barrier::new(CROWD);
+    thread::scope(|scope| {
+        let gather = || (hint::black_box(Box::new(0u8)), barrier.wait());
+        let spawn = |_| thread::Builder::new().stack_size(1 << 17).spawn_scoped(scope, gather);
+        for thread in Vec::from_iter((0..CROWD).map(spawn)) {
+            thread.unwrap().join().unwrap();
+        }
+    });
+    assert_eq!(thread::spawn(laps).join().unwrap(), before);
 }
 
 /// A slab has 290 of these, and the rest of the test makes nothing of their size.

@@ -92,6 +92,14 @@ fn lap_against_free_and_sweep() {
 }
 
 #[test]
+fn lap_against_retire() {
+    with_pool(|pool| {
+        drop(as_thread::<1>(pool, TWO));
+        race(move || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS), || pool.collect());
+    });
+}
+
+#[test]
 fn lap_against_parking() {
     with_pool(|pool| {
         let mut heap = pool.lease().unwrap();
