@@ -3,8 +3,7 @@
 /// Starts to fetch the line at `addr + offset` for writing. The address need not be mapped.
 #[inline(always)]
 pub fn for_write(addr: usize, offset: usize) {
-    // SAFETY: a prefetch changes nothing that a program can see, and never faults. Processors
-    // without `prefetchw` take it for a no-op in 64-bit mode.
+    // SAFETY: a prefetch changes nothing that a program can see, and never faults on an address.
     #[cfg(all(not(miri), target_arch = "x86_64"))]
     unsafe {
         core::arch::asm!(

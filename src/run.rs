@@ -19,7 +19,7 @@ pub struct Run {
     /// A pointer, since the compiler drops a caller's null check only after pointer arithmetic.
     base: *mut u8,
     /// How far past each slot to prefetch. Zero saves a branch, and asks for the slot itself.
-    ahead: u16,
+    ahead: usize,
 }
 
 impl Run {
@@ -34,7 +34,7 @@ impl Run {
     /// They are often in the cache of the thread that freed them.
     #[inline(always)]
     pub fn prefetching(self, on: bool) -> Run {
-        Run { ahead: if on { PREFETCH_BYTES as u16 } else { 0 }, ..self }
+        Run { ahead: if on { PREFETCH_BYTES } else { 0 }, ..self }
     }
 
     /// Whether no slot is left.
@@ -65,10 +65,11 @@ impl Run {
             return out.iter_mut().zip(slots).map(|(out, slot)| *out = slot.as_ptr()).count();
         }
         let (count, size) = (adjacent.min(out.len()), class.size());
-        let mut next = self.base.wrapping_add(first * size);
+        // As integers, since the compiler does not vectorise this loop over pointers.
+        let mut next = self.base.addr() + first * size;
         for out in &mut out[..count] {
-            *out = next;
-            next = next.wrapping_add(size);
+            *out = pointer(next);
+            next += size;
         }
         self.bits &= !low_bits(first + count);
         count
@@ -155,7 +156,7 @@ impl RunCell<'_> {
     pub fn take(self) -> Run {
         let bits = self.bits.load(Relaxed);
         self.bits.store(0, Relaxed);
-        Run { bits, base: self.base.get(), ahead: self.ahead.get() }
+        Run { bits, base: self.base.get(), ahead: self.ahead.get().into() }
     }
 
     /// Puts a run in an empty place.
@@ -164,7 +165,7 @@ impl RunCell<'_> {
         debug_assert_eq!(self.count(), 0);
         self.bits.store(run.bits, Relaxed);
         self.base.set(run.base);
-        self.ahead.set(run.ahead);
+        self.ahead.set(run.ahead as u16);
     }
 
     /// Puts a run in an empty place, and hands out its first slot.
