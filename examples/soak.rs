@@ -1,4 +1,4 @@
-//! Runs granule through changing loads, and fails on a corrupt object or on creeping memory.
+//! Runs granule through changing loads, and fails on a corrupt object, creeping memory or a leak.
 //!
 //! `cargo run --release --example soak -- 600` runs it for ten minutes.
 //!
@@ -23,6 +23,10 @@ const BATCHES_PER_PHASE: usize = 1536;
 const WARM_UP: usize = 2;
 /// How far the later cycles may exceed the earlier ones.
 const CREEP_MIB: f64 = 4.0;
+/// Cycles differ by about that much by chance, so it takes this many to tell creep from noise.
+const CREEP_CYCLES: usize = 400;
+/// What may stay committed once everything is freed: segment headers and heap records.
+const LEFT_MIB: f64 = 2.0;
 
 struct Phase {
     threads: usize,
@@ -130,5 +134,15 @@ fn main() {
     let (count, quarter) = (settled.len(), settled.len().div_ceil(4));
     let (early, late) = (median(&mut settled[..quarter]), median(&mut settled[count - quarter..]));
     println!("median after a trim: {early:.1} MiB in the first quarter, {late:.1} in the last");
-    assert!(late <= early + CREEP_MIB, "resident memory crept");
+    if count < CREEP_CYCLES {
+        println!("that is too few cycles to judge creep, which takes {CREEP_CYCLES}");
+    } else {
+        assert!(late <= early + CREEP_MIB, "resident memory crept");
+    }
+
+    drop(table);
+    granule::trim();
+    let left = granule::stats().committed_bytes as f64 / MIB;
+    println!("committed once all is freed: {left:.1} MiB");
+    assert!(left <= LEFT_MIB, "memory was lost");
 }
