@@ -44,7 +44,10 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
         };
         let index = class.index();
         let slot = record.private().run(class).pop(class).or_else(|| refill(index, limit, record));
-        slot.map(|slot| hand_out(slot, layout))
+        slot.map(
+            #[inline(always)]
+            |slot| hand_out(slot, layout),
+        )
     }
 }
 
