@@ -73,10 +73,8 @@ impl Bin {
         self.next = group as u8 + 1;
         self.found = self.found.saturating_add(count);
         // SAFETY: we hold the slab, and have just seen these slots free.
-        Some(
-            unsafe { slots.take(free) }
-                .prefetching(is_most(count, class) & class.may_prefetch(group)),
-        )
+        let run = unsafe { slots.take(free) };
+        Some(run.prefetching(is_most(count, class) & class.may_prefetch(group)))
     }
 
     /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.

@@ -38,6 +38,7 @@ impl State {
         self.1.check();
         &self.0
     }
+
     /// Whether a free has to call [`State::report`]. Either way the holder may miss the marker
     /// that follows, which only delays the reuse of that slot (rule 4).
     #[inline(always)]

@@ -71,6 +71,22 @@ fn a_free_in_an_open_slab_is_swept_after_a_lap() {
     });
 }
 
+/// A report to an open slab keeps it from being parked.
+#[test]
+fn frees_that_end_before_the_slab_closes_are_swept_without_one() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        // One in each group, which is too few for the sweep to find by looking back.
+        let [a, b, c, d] = Object::many(&mut heap, FOUR);
+        let freed = [a.addr, c.addr];
+        race(move || drop(a), || drop(c));
+        let after = Object::many::<6>(&mut heap, FOUR);
+        assert!(freed.iter().all(|&addr| after.iter().any(|object| object.addr == addr)));
+        drop((b, d, after));
+        heap.end_lease();
+    });
+}
+
 #[test]
 fn a_free_in_a_parked_slab_is_swept_without_one() {
     with_pool(|pool| assert_a_free_is_swept::<4>(pool, || ()));
