@@ -11,7 +11,8 @@ use std::thread::{self, JoinHandle};
 
 /// Gives all free memory back to the OS now, from every thread's heap, and returns the bytes
 /// released. Each other running thread keeps the slab per class that it is allocating from, and the
-/// slabs of its few just-freed medium buffers.
+/// slabs of its few just-freed medium buffers. One that stalls inside the allocator can keep more,
+/// until the next trim or round of upkeep.
 ///
 /// ```
 /// drop(granule::Box::<[u8]>::from(vec![1; 1 << 20]));

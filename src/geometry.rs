@@ -67,6 +67,8 @@ pub const SCAVENGE_HEAPS: usize = 8;
 pub const IDLE_GROWTH: usize = 8 << 20;
 /// How often a request that would otherwise fail looks again at what another thread is hiding.
 pub const PATIENCE: usize = or_tiny(1024, 1);
+/// The most passes over the queues that reclaiming makes, while each finds more.
+pub const RECLAIM_PASSES: usize = 4;
 /// Milliseconds between rounds of upkeep. A slab is purged once it has been free for two.
 pub const ROUND_MS: u64 = 500;
 /// Bytes after which one step of purging stops.

@@ -1,6 +1,8 @@
 //! The pool: everything that heaps share, and the order in which memory is sought.
 
-use crate::geometry::{HUGE_SPARES, SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS, SLAB};
+use crate::geometry::{
+    HUGE_SPARES, RECLAIM_PASSES, SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS, SLAB,
+};
 use crate::heap::{Heap, Private};
 use crate::huge::{self, Kept, Mapping};
 use crate::ledger::Limit;
@@ -133,7 +135,14 @@ impl Pool {
     /// Retires every empty slab that is not in a running thread's hand.
     pub fn reclaim(&'static self) {
         self.reap(usize::MAX);
-        self.collect();
+        // A queue looks empty while another thread works on it, so one pass can miss a whole class.
+        for _ in 0..RECLAIM_PASSES {
+            let before = self.supply.purgeable();
+            self.collect();
+            if !scavenge::wait_for_passes(&self.heaps) && self.supply.purgeable() == before {
+                break;
+            }
+        }
         scavenge::lap(&self.supply, 0..self.supply.places() * SEGMENT_SLABS);
     }
 

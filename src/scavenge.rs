@@ -67,6 +67,21 @@ impl<P> Pass<P> {
     }
 }
 
+/// Gives other threads' passes time to leave the queues, but not for ever, since in a forked child
+/// they never do. Returns whether there were any.
+pub fn wait_for_passes<P>(heaps: &Registry<P>) -> bool {
+    let is_visited =
+        |heap: &Record<P>| Class::all().any(|class| heap.home(class).visitors.get() > 0);
+    let mut waits = 0;
+    for heap in heaps.iter() {
+        while waits < PATIENCE && is_visited(heap) {
+            std::thread::yield_now();
+            waits += 1;
+        }
+    }
+    waits > 0
+}
+
 /// Looks for frees that went unnoticed (rule 4) in these slabs, numbered across all segments.
 pub fn lap(supply: &Supply, slabs: Range<usize>) {
     let descriptor =
