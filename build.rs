@@ -6,7 +6,7 @@ fn main() {
     for sanitizer in sanitizers.split(',') {
         match sanitizer {
             "address" => println!("cargo::rustc-cfg=granule_asan"),
-            "thread" | "memory" => println!("cargo::rustc-cfg=granule_portable"),
+            "thread" | "memory" => println!("cargo::rustc-cfg=granule_scalar"),
             _ => {}
         }
     }

@@ -1,6 +1,6 @@
 //! Size classes, and the route that a layout takes.
 
-use crate::geometry::*;
+use crate::config::*;
 use core::alloc::Layout;
 
 /// The number of classes: 8 to 64 bytes in steps of 8, then four per doubling.
@@ -281,7 +281,7 @@ mod tests {
         let room = |layout: Layout| match Route::of(layout) {
             Route::Slot(class) => class.size(),
             Route::Large(slabs) => slabs * SLAB + 1,
-            Route::Huge => crate::huge::length(layout.size()) + 2,
+            Route::Huge => crate::backend::huge::length(layout.size()) + 2,
         };
         let mut random = fastrand::Rng::with_seed(3);
         let mut alike = 0;

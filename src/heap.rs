@@ -1,17 +1,18 @@
-//! A heap: one thread's runs and bins, and the way it finds its next slab.
+//! A heap: one thread's runs and sweeps, and the way it finds its next slab.
 
-use crate::bin::Bin;
+use crate::backend::budget::Limit;
+use crate::backend::supply::{Block, Want};
 use crate::class::{CLASSES, Class, SMALL_CLASSES};
-use crate::geometry::{BIG_CLASS_SLABS, GROUP, SLAB, TICK_OBJECTS};
-use crate::ledger::Limit;
+use crate::config::{BIG_CLASS_SLABS, GROUP, SLAB, TICK_OBJECTS};
 use crate::pool::Pool;
-use crate::recent::Recent;
-use crate::registry::Record;
-use crate::run::{Run, RunCell, Runs};
+use crate::pool::scavenge;
+use crate::record::hot::Recent;
+use crate::record::registry::Record;
+use crate::record::sweep::Sweep;
+use crate::slab::run::{Run, RunCell, Runs};
 use crate::slab::{HeldSlab, Home};
-use crate::supply::{Block, Want};
-use crate::sync::{self, Cell, UnsafeCell};
-use crate::{os, poison, scavenge};
+use crate::sys::sync::{self, Cell, UnsafeCell};
+use crate::sys::{os, poison};
 use core::ptr::NonNull;
 
 /// A heap's record.
@@ -24,7 +25,7 @@ pub type HeapRecord = Record<Private>;
 pub struct Private {
     runs: Runs<CLASSES>,
     /// Objects to go before the next look at the clock.
-    fuel: Cell<isize>,
+    countdown: Cell<isize>,
     /// A bit for each medium class whose run has never been written to.
     untouched: Cell<u64>,
     slow: UnsafeCell<Slow>,
@@ -37,7 +38,7 @@ const _: () = assert!(size_of::<Record<()>>() + core::mem::offset_of!(Private, r
 /// What only the slow paths use.
 #[cfg_attr(loom, derive(Default))]
 struct Slow {
-    bins: [Bin; CLASSES],
+    sweeps: [Sweep; CLASSES],
     /// The heap that a slab was last adopted from.
     donor: Option<&'static HeapRecord>,
     /// Rounds of upkeep that this heap has noticed.
@@ -71,14 +72,14 @@ impl Private {
     /// if there is none.
     #[inline(always)]
     pub fn pop_medium(&self, class: Class) -> Option<Slot> {
-        let (recent, fuel) = (self.recent(class)?, self.fuel.get());
-        (fuel > 0).then_some(())?;
+        let (recent, countdown) = (self.recent(class)?, self.countdown.get());
+        (countdown > 0).then_some(())?;
         let slot = recent.pop().map(|slot| (slot, false)).or_else(|| {
             let slot = self.run(class).pop(class)?;
             recent.open(class);
             Some((slot, self.untouched.get() >> class.index() & 1 != 0))
         })?;
-        self.fuel.set(fuel - MEDIUM_COST);
+        self.countdown.set(countdown - MEDIUM_COST);
         Some(slot)
     }
 
@@ -120,8 +121,8 @@ impl Heap {
     }
 
     #[inline(always)]
-    fn bin(&mut self, class: Class) -> &mut Bin {
-        &mut self.slow().bins[class.index()]
+    fn sweep(&mut self, class: Class) -> &mut Sweep {
+        &mut self.slow().sweeps[class.index()]
     }
 
     /// The usual way to replace an empty run: sweeps on, and hands out the first slot. It calls
@@ -129,10 +130,11 @@ impl Heap {
     #[inline(always)]
     pub fn sweep_on(&mut self, class: Class) -> Option<NonNull<u8>> {
         let private = self.private();
-        let fuel = Some(private.fuel.get() - GROUP as isize).filter(|&fuel| fuel > 0)?;
+        let countdown =
+            Some(private.countdown.get() - GROUP as isize).filter(|&countdown| countdown > 0)?;
         // SAFETY: as in `refill`.
-        let run = unsafe { self.bin(class).sweep(class) }?;
-        private.fuel.set(fuel);
+        let run = unsafe { self.sweep(class).sweep(class) }?;
+        private.countdown.set(countdown);
         private.run(class).fill_and_pop(run, class)
     }
 
@@ -145,7 +147,7 @@ impl Heap {
     /// Hands out a slot of a medium class.
     pub fn alloc_medium(&mut self, class: Class, limit: Limit) -> Option<Slot> {
         let private = self.private();
-        self.burn(0);
+        self.count(0);
         if private.reserved(class) == 0 {
             private.untouched.set(private.untouched.get() & !(1 << class.index()));
             private.run(class).fill(self.refill(class, limit)?);
@@ -175,14 +177,14 @@ impl Heap {
         if !run.is_empty() {
             return Some(run);
         }
-        self.burn(GROUP);
+        self.count(GROUP);
         self.refill(class, limit)
     }
 
     fn refill(&mut self, class: Class, limit: Limit) -> Option<Run> {
         loop {
             // SAFETY: a bin gets slabs from homes of its own class (rule 6), or formatted for it.
-            if let Some(run) = unsafe { self.bin(class).sweep(class) } {
+            if let Some(run) = unsafe { self.sweep(class).sweep(class) } {
                 return Some(run);
             }
             self.change_slab(class, limit)?;
@@ -193,8 +195,8 @@ impl Heap {
     #[inline(never)]
     fn change_slab(&mut self, class: Class, limit: Limit) -> Option<()> {
         let (pool, home) = (self.pool, self.record.home(class));
-        let was_empty = self.bin(class).finish(class);
-        home.needed_at.set(pool.supply.ledger.growth.get());
+        let was_empty = self.sweep(class).finish(class);
+        home.needed_at.set(pool.supply.budget.growth.get());
 
         // If slabs come back before the queued ones are needed, the queue is too long: a small
         // working set would rotate through all of it.
@@ -203,10 +205,10 @@ impl Heap {
                 (0..2).all(|_| home.pop_gathered().is_some_and(|slab| pool.supply.retire(slab)));
         }
 
-        let starved = self.bin(class).is_starved(class, home.slabs.get());
+        let starved = self.sweep(class).is_starved(class, home.slabs.get());
         let queued = if starved { None } else { home.pop() };
         let slab = queued.or_else(|| self.find_slab(class, limit))?;
-        self.bin(class).start(slab);
+        self.sweep(class).start(slab);
         Some(())
     }
 
@@ -226,7 +228,7 @@ impl Heap {
     #[cold]
     fn find_slab_in_shortage(&mut self, class: Class, want: Want) -> Option<HeldSlab> {
         let (pool, home) = (self.pool, self.record.home(class));
-        self.bin(class).give_up();
+        self.sweep(class).give_up();
         let queued = || home.pop().or_else(|| scavenge::commandeer(&pool.heaps, class));
         queued().or_else(|| {
             self.retry(want.slabs * SLAB, want.limit, |heap| {
@@ -246,7 +248,7 @@ impl Heap {
 
     /// Takes adjacent slabs for the caller to own.
     pub fn alloc_block(&mut self, want: Want) -> Option<Block> {
-        self.burn(TICK_OBJECTS / 8);
+        self.count(TICK_OBJECTS / 8);
         let take = |heap: &mut Heap| heap.pool.take(want);
         take(self).or_else(|| self.retry(want.slabs * SLAB, want.limit, take))
     }
@@ -259,8 +261,8 @@ impl Heap {
         limit: Limit,
         mut attempt: impl FnMut(&mut Heap) -> Option<T>,
     ) -> Option<T> {
-        let (pool, ledger) = (self.pool, &self.pool.supply.ledger);
-        let limited = || !ledger.has_room(bytes.saturating_add(SLAB), limit);
+        let (pool, budget) = (self.pool, &self.pool.supply.budget);
+        let limited = || !budget.has_room(bytes.saturating_add(SLAB), limit);
         self.flush();
         // A server that sheds load comes here often, so the soft limit does without the lap.
         if limited() {
@@ -273,7 +275,7 @@ impl Heap {
             attempt(self)
         });
         if result.is_none() && limited() {
-            ledger.limit_hits.add(1);
+            budget.limit_hits.add(1);
             return None;
         }
         result.or_else(|| {
@@ -284,10 +286,10 @@ impl Heap {
 
     /// Counts `objects` towards the next look at the clock, and looks if it is time.
     #[inline(always)]
-    pub fn burn(&mut self, objects: usize) {
-        let fuel = &self.private().fuel;
-        fuel.set(fuel.get() - objects as isize);
-        if fuel.get() <= 0 {
+    pub fn count(&mut self, objects: usize) {
+        let countdown = &self.private().countdown;
+        countdown.set(countdown.get() - objects as isize);
+        if countdown.get() <= 0 {
             self.tick();
         }
     }
@@ -297,7 +299,7 @@ impl Heap {
     fn tick(&mut self) {
         let upkeep = &self.pool.upkeep;
         let more = !cfg!(loom) && upkeep.tick(self.pool, os::now_ms());
-        self.private().fuel.set(if more { 1 } else { TICK_OBJECTS as isize });
+        self.private().countdown.set(if more { 1 } else { TICK_OBJECTS as isize });
         // Once a round, let go of everything, so that classes no longer in use hold nothing.
         let rounds = upkeep.rounds.get();
         if core::mem::replace(&mut self.slow().rounds, rounds) != rounds {
@@ -315,7 +317,7 @@ impl Heap {
                 recent.shut(class);
             }
         }
-        self.bin(class).give_up();
+        self.sweep(class).give_up();
     }
 
     /// Lets go of every class.

@@ -1,237 +1,270 @@
-//! [`Ring`]: a fixed budget of slots for objects of bounded lifetime.
+//! The untyped ring: slabs that stay held for its life, cut into cells that threads take in turn.
+//!
+//! The cursor only picks a cell. A flag claims it, for just as long as it takes to reserve the free
+//! slots in it, and stands in for holding the slab (rule 2). Setting the flag is Acquire and
+//! clearing it Release, so each claim sees the markers that the last one cleared.
 
-use crate::cells::{Cells, Plan};
 use crate::class::Class;
-use crate::geometry::{MAX_SEGMENTS, MEDIUM_MAX, SEGMENT, SLAB};
-use crate::ledger::Limit;
-use crate::slab::HeldSlab;
-use crate::supply::Want;
-use crate::sync::Relaxed;
-use crate::{Box, local, os, raw};
-use core::alloc::Layout;
-use core::fmt;
-use core::marker::PhantomData;
+use crate::config::{GROUP, HEAP_NUMBERS, PATIENCE, RING_GRANTS, RING_RUN_BYTES};
+use crate::heap::HeapRecord;
+use crate::slab::run::{Run, Runs};
+use crate::slab::{HeldSlab, Home, SlotGroup};
+use crate::sys::bits::low_bits;
+use crate::sys::sync::{self, Acquire, AtomicBool, Relaxed, Release, hint};
 use core::ptr::NonNull;
+use crossbeam_utils::CachePadded;
 
-/// A fixed set of resident slots, handed out in ring order to any thread.
-///
-/// It suits objects that die soon after they are made. One that lives longer, or is forgotten, is
-/// stepped round and costs its own slot only. Handles are ordinary [`Box`]es: any thread drops
-/// them, and they may outlive the ring.
-///
-/// Once built, a ring takes no lock, makes no system call, takes no page fault and never grows.
-/// (A thread's first allocation from granule, of any kind, sets up that thread's heap record.)
-///
-/// ```
-/// let ring = granule::Ring::<[u64; 4]>::with_capacity(100);
-/// let mut held = Vec::new();
-/// let refused = loop {
-///     match ring.try_alloc([7; 4]) {
-///         Ok(object) => held.push(object),
-///         Err(granule::Full(value)) => break value,
-///     }
-/// };
-/// assert!(held.len() >= 100 && refused == [7; 4]);
-/// held.pop();
-/// assert!(ring.try_alloc(refused).is_ok());
-/// ```
-pub struct Ring<T> {
-    /// None if `T` has no size, and so needs no slots.
-    cells: Option<Cells>,
-    /// A ring owns no `T`, and gives each one back on the thread that it came from.
-    makes: PhantomData<fn(T) -> T>,
+/// Adjacent slots that are reserved together.
+struct Cell {
+    slots: SlotGroup,
+    mask: u64,
+    /// Whether a run of the whole cell may prefetch.
+    may_prefetch: bool,
+    claimed: AtomicBool,
 }
 
-impl<T> Ring<T> {
-    const CLASS: Option<Class> = Class::of(Layout::new::<T>());
-
-    /// Makes a ring with room for `objects`, however many idle or exited threads have used it.
-    /// To that end it may have up to twice as many slots, but never more than 4,032 extra. (A thread
-    /// that is suspended in the middle of an allocation can hide up to 63 more until it resumes.)
-    /// It ignores the soft limit.
-    ///
-    /// # Panics
-    /// If the ring cannot be made: see [`RingError`].
-    #[track_caller]
-    pub fn with_capacity(objects: usize) -> Ring<T> {
-        match Ring::build(objects, Limit::Ignore) {
-            Ok(ring) => ring,
-            Err(error) => panic!("cannot make a ring of {objects} objects: {error}"),
+impl Cell {
+    /// Reserves the first free slot and those of the rest that are in `more`, if there are any.
+    /// Also returns a bit for each live slot. Returns nothing if another thread keeps the claim.
+    #[inline(always)]
+    fn take(&self, more: u64) -> Option<(Run, u64)> {
+        if self.slots.free() & self.mask == 0 {
+            return Some((Run::default(), self.mask));
         }
-    }
-
-    /// Like [`Ring::with_capacity`], but returns errors, and respects the
-    /// [soft limit](crate::set_soft_limit).
-    pub fn try_with_capacity(objects: usize) -> Result<Ring<T>, RingError> {
-        Ring::build(objects, Limit::Obey)
-    }
-
-    fn build(objects: usize, limit: Limit) -> Result<Ring<T>, RingError> {
-        let cells = match Self::CLASS {
-            _ if size_of::<T>() == 0 => None,
-            Some(class) => Some(resident_cells(class, objects, limit)?),
-            None => return Err(RingError::TypeTooLarge),
+        let claim = || self.claimed.compare_exchange(false, true, Acquire, Relaxed).is_ok();
+        // A claim lasts nanoseconds, and in a nearly full ring this may be the only cell with room.
+        let claim_soon = |_| {
+            core::hint::spin_loop();
+            !self.claimed.load(Relaxed) && claim()
         };
-        Ok(Ring { cells, makes: PhantomData })
+        (claim() || (1..PATIENCE).any(claim_soon)).then_some(())?;
+        let free = self.slots.free() & self.mask;
+        // SAFETY: the flag gives us this cell's markers, and we have seen these free since.
+        let run = unsafe { self.slots.take(free & (more | free.wrapping_neg())) };
+        self.claimed.store(false, Release);
+        Some((run.prefetching(self.may_prefetch && free == u64::MAX), self.mask & !free))
     }
+}
 
-    /// Moves `value` to the next free slot, or gives it back if there is none.
+/// The run of the heap with this lane's number, whose lease guards it (rule 8). Lane zero stands
+/// for every heap without a number, and stays empty.
+#[derive(Default)]
+#[repr(align(64))]
+struct Lane {
+    run: Runs<1>,
+    /// Whether this is one of the few lanes that may hold slots back.
+    granted: sync::Cell<bool>,
+}
+
+/// The counts behind a ring's statistics.
+#[derive(Default)]
+pub struct Counts {
+    /// RawRing passed.
+    cursor: hint::AtomicU64,
+    /// Live slots passed.
+    pub stragglers: hint::AtomicU64,
+    /// Allocations that found no slot.
+    pub overflows: hint::AtomicU64,
+}
+
+/// A fixed set of slots of one class.
+pub struct RawRing {
+    class: Class,
+    capacity: usize,
+    cells: Vec<Cell>,
+    lanes: Box<[Lane; HEAP_NUMBERS]>,
+    /// How many lanes may hold slots back, and how many do.
+    grants: usize,
+    granted: hint::AtomicUsize,
+    slabs: Vec<HeldSlab>,
+    /// Where the slabs go when the ring is dropped.
+    heir: &'static Home,
+    /// The statistics.
+    pub counts: CachePadded<Counts>,
+}
+
+// SAFETY: a lane's run is used only under its owner's lease, and all else that changes is atomic.
+unsafe impl Sync for RawRing {}
+
+impl core::panic::UnwindSafe for RawRing {}
+impl core::panic::RefUnwindSafe for RawRing {}
+
+/// The shape of a ring.
+pub struct Plan {
+    /// Slots in a cell: a power of two.
+    run: usize,
+    /// How many lanes may hold slots back.
+    grants: usize,
+    /// So many slots that the number asked for are left when those lanes hold all that they can.
+    pub capacity: usize,
+}
+
+impl Plan {
+    /// The shape of a ring for `objects`, unless its size overflows.
+    pub fn new(class: Class, objects: usize) -> Option<Plan> {
+        let longest = (objects / RING_GRANTS.start()).min(RING_RUN_BYTES / class.size());
+        let run = 1 << longest.clamp(1, GROUP).ilog2();
+        let grants = (objects / run).min(*RING_GRANTS.end());
+        Some(Plan { run, grants, capacity: objects.checked_add(grants * (run - 1))? })
+    }
+}
+
+impl RawRing {
+    /// Builds a ring, unless memory runs out.
     ///
-    /// The work is bounded by one look at each slot's marker, which is what a refusal costs.
-    #[inline(always)]
-    pub fn try_alloc(&self, value: T) -> Result<Box<T>, Full<T>> {
-        match self.slot() {
-            // SAFETY: the memory is ours, and for a `T`.
-            Some(memory) => Ok(unsafe { Box::write(memory, value) }),
-            None => Err(Full(value)),
+    /// # Safety
+    /// `heir` is a home for `class`, and `slab` returns slabs of `class` that have no home.
+    pub unsafe fn new(
+        class: Class,
+        plan: Plan,
+        heir: &'static Home,
+        mut slab: impl FnMut() -> Option<HeldSlab>,
+    ) -> Option<RawRing> {
+        let Plan { run, grants, capacity } = plan;
+        let slab_count = capacity.div_ceil(class.slots());
+        let (mut cells, mut slabs, mut lanes) = (Vec::new(), Vec::new(), Vec::new());
+        cells.try_reserve_exact(capacity / run + slab_count).ok()?;
+        slabs.try_reserve_exact(slab_count).ok()?;
+        lanes.try_reserve_exact(HEAP_NUMBERS).ok()?;
+        lanes.resize_with(HEAP_NUMBERS, Lane::default);
+        let lanes = lanes.try_into().ok()?;
+
+        let mut ring = RawRing {
+            class,
+            capacity,
+            cells,
+            lanes,
+            grants,
+            granted: hint::AtomicUsize::new(0),
+            slabs,
+            heir,
+            counts: CachePadded::default(),
+        };
+        for before in (0..capacity).step_by(class.slots()) {
+            let (slab, used) = (slab()?, class.slots().min(capacity - before));
+            ring.cells.extend((0..used).step_by(run).map(|first| {
+                let len = run.min(used - first);
+                // SAFETY: the slab has this group, and is held until the ring is dropped.
+                let slots = unsafe { slab.slots(class, first / GROUP) };
+                Cell {
+                    slots,
+                    mask: low_bits(len) << (first % GROUP),
+                    may_prefetch: class.may_prefetch(first / GROUP),
+                    claimed: AtomicBool::new(false),
+                }
+            }));
+            ring.slabs.push(slab);
         }
+        Some(ring)
     }
 
-    /// Moves `value` to the next free slot, or to the heap if there is none.
-    #[inline(always)]
-    pub fn alloc(&self, value: T) -> Box<T> {
-        match self.slot() {
-            // SAFETY: the memory is ours, and for a `T`.
-            Some(memory) => unsafe { Box::write(memory, value) },
-            None => Box::new(value),
-        }
+    /// The number of slots.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Whole turns of the cursor.
+    pub fn laps(&self) -> u64 {
+        self.counts.cursor.load(Relaxed).checked_div(self.cells.len() as u64).unwrap_or(0)
     }
 
     #[inline(always)]
-    fn slot(&self) -> Option<NonNull<u8>> {
-        let layout = Layout::new::<T>();
-        let Some(class) = Self::CLASS else { return Some(raw::dangling(layout)) };
-        // SAFETY: a ring exists only if its type has no size, or has cells of its class. The record
-        // is this thread's, or one that is never leased. The slot is then ours.
-        unsafe {
-            let cells = self.cells.as_ref().unwrap_unchecked();
-            let slot = cells.pop(local::record(), class).or_else(|| refill(cells));
-            Some(raw::hand_out(slot?, layout))
-        }
+    fn lane(&self, record: &HeapRecord) -> &Lane {
+        &self.lanes[record.number.get() % HEAP_NUMBERS]
     }
 
-    /// The ring's size and history.
-    pub fn stats(&self) -> RingStats {
-        let unbounded = RingStats { capacity: usize::MAX, laps: 0, stragglers: 0, overflows: 0 };
-        self.cells.as_ref().map_or(unbounded, |cells| RingStats {
-            capacity: cells.capacity(),
-            laps: cells.laps(),
-            stragglers: cells.counts.stragglers.load(Relaxed),
-            overflows: cells.counts.overflows.load(Relaxed),
+    /// Hands out a slot that this heap has already reserved.
+    ///
+    /// # Safety
+    /// `class` is the ring's. The caller has the lease on `record`, or nobody ever has.
+    #[inline(always)]
+    pub unsafe fn pop(&self, record: &HeapRecord, class: Class) -> Option<NonNull<u8>> {
+        self.lane(record).run.at(0).pop(class)
+    }
+
+    /// Hands out a slot, and reserves the rest of its cell if this heap's lane may hold it.
+    ///
+    /// # Safety
+    /// The caller has the lease on `record`.
+    #[inline(always)]
+    pub unsafe fn alloc(&self, record: &HeapRecord) -> Option<NonNull<u8>> {
+        let lane = self.lane(record);
+        if !lane.granted.get() {
+            let one_more = |granted| (granted < self.grants).then_some(granted + 1);
+            let grant = || self.granted.fetch_update(Relaxed, Relaxed, one_more).is_ok();
+            if record.number.get() == 0 || !grant() {
+                return self.alloc_singly();
+            }
+            lane.granted.set(true);
+        }
+        let run = lane.run.at(0);
+        run.pop(self.class).or_else(|| {
+            let next = self.reserve(u64::MAX)?;
+            // The next cell is this lane's only if there is no other.
+            let is_alone = self.granted.load(Relaxed) == 1;
+            run.fill_and_pop(if is_alone { next } else { next.prefetching(false) }, self.class)
         })
     }
-}
 
-#[inline(never)]
-extern "C" fn refill(cells: &Cells) -> Option<NonNull<u8>> {
-    // SAFETY: a `Heap` shows that we have the lease on its record.
-    let slot = local::with_heap(
-        #[inline(always)]
-        |heap| Some(unsafe { cells.alloc(heap.record()) }),
-    );
-    slot.unwrap_or_else(|| cells.alloc_singly())
-}
-
-fn resident_cells(class: Class, objects: usize, limit: Limit) -> Result<Cells, RingError> {
-    let plan = Plan::new(class, objects).ok_or(RingError::CapacityOverflow)?;
-    let bytes = (plan.capacity.div_ceil(class.slots()).checked_mul(class.slabs() * SLAB))
-        .filter(|&bytes| bytes / SEGMENT < MAX_SEGMENTS / 2)
-        .ok_or(RingError::CapacityOverflow)?;
-
-    // Asked slab by slab, an OS that overcommits would grant a ring that it cannot back, and kill
-    // the process as it is touched. Asked for the whole, it refuses.
-    if bytes > SEGMENT {
-        let probe = os::reserve(bytes, SLAB).ok_or(RingError::OutOfMemory)?;
-        // SAFETY: nobody else knows of this mapping.
-        unsafe { os::unmap(probe, bytes) };
+    /// Hands out a slot without holding any back.
+    #[inline(never)]
+    pub fn alloc_singly(&self) -> Option<NonNull<u8>> {
+        self.reserve(0)?.pop(self.class)
     }
 
-    let want = Want { eager: bytes >= SEGMENT / 4, ..Want::slab(class, limit) };
-    let slab = || {
-        let block = local::with_heap(|heap| heap.alloc_block(want))?;
-        // SAFETY: the block is ours, and of the class's size and alignment.
-        unsafe {
-            for page in (0..want.slabs * SLAB).step_by(os::PAGE) {
-                core::ptr::with_exposed_provenance_mut::<u8>(block.addr + page).write_volatile(0);
-            }
-            Some(HeldSlab::format(block.addr, class))
+    /// Reserves the first free slot of the next cell that has one, and those of its other free
+    /// slots that are in `more`. It looks at each cell at most once.
+    #[inline(always)]
+    fn reserve(&self, more: u64) -> Option<Run> {
+        let turn = self.counts.cursor.fetch_add(1, Relaxed);
+        let index = turn.checked_rem(self.cells.len() as u64).unwrap_or(0) as usize;
+        match self.cells.get(index).and_then(|cell| cell.take(more)) {
+            Some((run, 0)) => Some(run),
+            first => self.reserve_further(turn, index, more, first),
         }
-    };
-    let heir = local::with_heap(|heap| Some(heap.record().home(class)));
-    // SAFETY: the home and the slabs are of this class, and a new slab has no home.
-    heir.and_then(|heir| unsafe { Cells::new(class, plan, heir, slab) })
-        .ok_or(RingError::OutOfMemory)
-}
-
-impl<T> fmt::Debug for Ring<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Ring").field(&self.stats()).finish()
     }
-}
 
-/// A ring's size and history, from [`Ring::stats`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct RingStats {
-    /// The number of slots: the most objects that can be alive at once.
-    pub capacity: usize,
-    /// Whole turns of the ring.
-    pub laps: u64,
-    /// Slots that were still in use when their turn came again, counted once for each lap.
-    pub stragglers: u64,
-    /// Allocations that found the ring full.
-    pub overflows: u64,
-}
-
-/// The value that a full ring gives back.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Full<T>(pub T);
-
-impl<T> Full<T> {
-    /// Takes the value.
-    pub fn into_inner(self) -> T {
-        self.0
-    }
-}
-
-impl<T> fmt::Debug for Full<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Full(..)")
-    }
-}
-
-impl<T> fmt::Display for Full<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the ring is full")
-    }
-}
-
-impl<T> core::error::Error for Full<T> {}
-
-/// Why a ring could not be made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum RingError {
-    /// The type is larger than 64 KiB.
-    TypeTooLarge,
-    /// The ring would take half of the most that granule can manage, or more.
-    CapacityOverflow,
-    /// The OS or the soft limit refused the memory.
-    OutOfMemory,
-}
-
-impl fmt::Display for RingError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            RingError::TypeTooLarge => {
-                write!(f, "the type is too large: a ring's slots hold at most {MEDIUM_MAX} bytes")
+    /// Steps round live slots, and counts them.
+    #[inline(never)]
+    fn reserve_further(
+        &self,
+        turn: u64,
+        index: usize,
+        more: u64,
+        first: Option<(Run, u64)>,
+    ) -> Option<Run> {
+        let Counts { cursor, stragglers, overflows } = &*self.counts;
+        let (behind, ahead) = self.cells.split_at(index);
+        let later = ahead.iter().chain(behind).skip(1).map(|cell| cell.take(more));
+        let mut live = 0;
+        for (distance, outcome) in (0..).zip([first].into_iter().chain(later)) {
+            let Some((run, passed)) = outcome else { continue };
+            live += u64::from(passed.count_ones());
+            if !run.is_empty() {
+                if distance > 0 {
+                    cursor.fetch_max(turn + distance + 1, Relaxed);
+                }
+                stragglers.fetch_add(live, Relaxed);
+                return Some(run);
             }
-            RingError::CapacityOverflow => {
-                f.write_str("the capacity is too large for the address space")
-            }
-            RingError::OutOfMemory => f.write_str("out of memory, or past the soft limit"),
+        }
+        // A refusal is no progress round the ring.
+        let _ = cursor.compare_exchange(turn + 1, turn, Relaxed, Relaxed);
+        overflows.fetch_add(1, Relaxed);
+        None
+    }
+}
+
+impl Drop for RawRing {
+    /// Hands the slabs to a heap. Live objects stay where they are.
+    fn drop(&mut self) {
+        for lane in self.lanes.iter() {
+            // SAFETY: the run is of the ring's class, and no thread is using the ring.
+            unsafe { lane.run.at(0).take().release(self.class) };
+        }
+        for slab in self.slabs.drain(..) {
+            slab.move_to(Some(self.heir));
+            slab.go_home();
         }
     }
 }
-
-impl core::error::Error for RingError {}

@@ -10,9 +10,9 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-#[path = "../../src/os/no_witness.rs"]
-mod witness;
-pub use witness::Witness;
+#[path = "../../src/sys/os/no_exit_watch.rs"]
+mod exit_watch;
+pub use exit_watch::ExitWatch;
 
 pub const PAGE: usize = 4096;
 pub const HUGE_PAGES: bool = false;

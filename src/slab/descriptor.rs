@@ -2,11 +2,11 @@
 
 use super::{HeldSlab, Home, OpenSlab};
 use crate::class::Class;
-use crate::geometry::{DESCRIPTOR_MARKERS, SEGMENT, SEGMENT_SLABS, SLAB, STATE_BYTES};
-use crate::markers::{self, Group, Marker};
-use crate::stack::{Link, Node};
-use crate::state::State;
-use crate::sync::{Acquire, AtomicPtr, AtomicU32, Gauge, Relaxed, Release, hint};
+use crate::config::{DESCRIPTOR_MARKERS, SEGMENT, SEGMENT_SLABS, SLAB, STATE_BYTES};
+use crate::slab::markers::{self, Group, Marker};
+use crate::slab::stack::{Link, Node};
+use crate::slab::state::State;
+use crate::sys::sync::{Acquire, AtomicPtr, AtomicU32, Gauge, Relaxed, Release, hint};
 use core::ptr::{self, with_exposed_provenance as pointer};
 
 /// What is known of one slab. Each segment begins with an array of these. They are never unmapped,

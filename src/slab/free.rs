@@ -3,9 +3,9 @@
 use super::HeldSlab;
 use super::descriptor::{Descriptor, head_of};
 use crate::class::Class;
-use crate::markers::{self, Marker};
-use crate::os;
-use crate::sync::Relaxed;
+use crate::slab::markers::{self, Marker};
+use crate::sys::os;
+use crate::sys::sync::Relaxed;
 
 /// The marker of the slot at `addr`.
 ///

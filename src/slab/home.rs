@@ -1,8 +1,8 @@
 //! Homes: where slabs wait for their next sweep.
 
 use super::{Descriptor, HeldSlab};
-use crate::stack::Queue;
-use crate::sync::Gauge;
+use crate::slab::stack::Queue;
+use crate::sys::sync::Gauge;
 
 /// One heap's slabs of one class that have seen a free.
 #[derive(Default)]

@@ -5,18 +5,23 @@
 mod descriptor;
 mod free;
 mod home;
+pub mod markers;
+pub mod run;
+pub mod stack;
+mod state;
 
 pub use descriptor::Descriptor;
 pub use free::{free, free_adjacent, marker_of};
 pub use home::Home;
 
 use crate::class::Class;
-use crate::geometry::GROUP;
-use crate::markers::{self, Group, low_bits};
-use crate::run::Run;
-use crate::state::State;
-use crate::sync::{Acquire, Relaxed, Release};
-use crate::{os, poison};
+use crate::config::GROUP;
+use crate::slab::markers::Group;
+use crate::slab::run::Run;
+use crate::slab::state::State;
+use crate::sys::bits::low_bits;
+use crate::sys::sync::{Acquire, Relaxed, Release};
+use crate::sys::{os, poison};
 use core::num::NonZeroUsize;
 use core::ptr;
 use descriptor::{group_of, head_of};
@@ -118,10 +123,10 @@ impl HeldSlab {
     /// # Safety
     /// `class` is the slab's and has this group. The result is used only while the slab is held.
     #[inline(always)]
-    pub unsafe fn slots(&self, class: Class, group: usize) -> Slots {
+    pub unsafe fn slots(&self, class: Class, group: usize) -> SlotGroup {
         // SAFETY: the contract.
         let markers = unsafe { group_of(self.addr(), class, group) };
-        Slots { markers, base: self.addr() + class.offset_of(group * GROUP) }
+        SlotGroup { markers, base: self.addr() + class.offset_of(group * GROUP) }
     }
 
     /// For each group, its free slots and all its slots.
@@ -185,12 +190,12 @@ impl OpenSlab {
 
 /// The slots that one group of markers stands for.
 #[derive(Clone, Copy)]
-pub struct Slots {
+pub struct SlotGroup {
     markers: &'static Group,
     base: usize,
 }
 
-impl Slots {
+impl SlotGroup {
     /// A bit for each free slot.
     #[inline(always)]
     pub fn free(self) -> u64 {

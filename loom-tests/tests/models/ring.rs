@@ -1,32 +1,32 @@
 //! The ring's cells.
 
 use crate::world::{FOUR, Object, TWO, race, with_pool};
-use granule_loom_tests::cells::{Cells, Plan};
+use granule_loom_tests::backend::budget::Limit;
+use granule_loom_tests::backend::supply::Want;
 use granule_loom_tests::class::Class;
 use granule_loom_tests::heap::Heap;
-use granule_loom_tests::ledger::Limit;
+use granule_loom_tests::ring::{Plan, RawRing};
 use granule_loom_tests::slab::HeldSlab;
-use granule_loom_tests::supply::Want;
 use std::rc::Rc;
 
-fn ring(heap: &mut Heap, class: Class, objects: usize) -> Rc<Cells> {
+fn ring(heap: &mut Heap, class: Class, objects: usize) -> Rc<RawRing> {
     let heir = heap.record().home(class);
     // SAFETY: the home and the blocks are for this class.
     Rc::new(unsafe {
         let slab = || {
             Some(HeldSlab::format(heap.alloc_block(Want::slab(class, Limit::Ignore))?.addr, class))
         };
-        Cells::new(class, Plan::new(class, objects).unwrap(), heir, slab).unwrap()
+        RawRing::new(class, Plan::new(class, objects).unwrap(), heir, slab).unwrap()
     })
 }
 
-fn alloc(ring: &Cells, heap: &Heap, class: Class) -> Option<Object> {
+fn alloc(ring: &RawRing, heap: &Heap, class: Class) -> Option<Object> {
     // SAFETY: a `Heap` shows that we have the lease.
     unsafe { ring.alloc(heap.record()) }.map(|slot| Object::at(slot, class))
 }
 
 /// Checks that every slot can be had again.
-fn assert_whole(ring: &Cells, heaps: &[&Heap], class: Class) {
+fn assert_whole(ring: &RawRing, heaps: &[&Heap], class: Class) {
     let fill = |heap| std::iter::from_fn(move || alloc(ring, heap, class));
     assert_eq!(heaps.iter().copied().flat_map(fill).collect::<Vec<_>>().len(), ring.capacity());
 }

@@ -1,11 +1,11 @@
 //! The bitmaps: claims, growth in place, coalescing, purging, and huge blocks.
 
 use crate::world::{race, with_pool};
-use granule_loom_tests::geometry::{CHUNK, ROUND_MS, SEGMENT_SLABS, SLAB};
-use granule_loom_tests::huge::Mapping;
-use granule_loom_tests::ledger::Limit;
-use granule_loom_tests::os;
+use granule_loom_tests::backend::budget::Limit;
+use granule_loom_tests::backend::huge::Mapping;
+use granule_loom_tests::config::{CHUNK, ROUND_MS, SEGMENT_SLABS, SLAB};
 use granule_loom_tests::pool::Pool;
+use granule_loom_tests::sys::os;
 use std::alloc::Layout;
 
 /// Live slabs, which are freed on drop.
@@ -15,8 +15,13 @@ struct Large {
     slabs: usize,
 }
 
-fn want(slabs: usize) -> granule_loom_tests::supply::Want {
-    granule_loom_tests::supply::Want { slabs, align: 1, limit: Limit::Ignore, eager: false }
+fn want(slabs: usize) -> granule_loom_tests::backend::supply::Want {
+    granule_loom_tests::backend::supply::Want {
+        slabs,
+        align: 1,
+        limit: Limit::Ignore,
+        eager: false,
+    }
 }
 
 impl Large {
@@ -129,11 +134,11 @@ fn a_kept_huge_block_has_one_taker() {
             let mapping: Mapping = pool.map_huge(layout, false, Limit::Ignore).unwrap();
             os::own(mapping.addr, CHUNK);
             os::disown(mapping.addr, CHUNK);
-            pool.kept.put(mapping, &pool.supply.ledger);
+            pool.kept.put(mapping, &pool.supply.budget);
         };
         race(cycle, || {
             cycle();
-            pool.kept.purge(false, &pool.supply.ledger)
+            pool.kept.purge(false, &pool.supply.budget)
         });
     });
 }

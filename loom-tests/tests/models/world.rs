@@ -1,11 +1,12 @@
 //! What the models share.
 
+use granule_loom_tests::backend::budget::Limit;
 use granule_loom_tests::class::Class;
-use granule_loom_tests::geometry::{RECORDS_PER_SLAB, SLAB};
+use granule_loom_tests::config::{RECORDS_PER_SLAB, SLAB};
 use granule_loom_tests::heap::Heap;
-use granule_loom_tests::ledger::Limit;
 use granule_loom_tests::pool::Pool;
-use granule_loom_tests::{os, slab};
+use granule_loom_tests::slab;
+use granule_loom_tests::sys::os;
 use std::cell::Cell;
 use std::ptr::NonNull;
 
@@ -45,7 +46,7 @@ pub fn with_pool(model: fn(&'static Pool)) {
         pool.reclaim();
         pool.purge();
         let kept = pool.supply.places() + pool.heaps.iter().count().div_ceil(RECORDS_PER_SLAB);
-        assert_eq!(pool.supply.ledger.committed(), kept * SLAB, "memory was lost");
+        assert_eq!(pool.supply.budget.committed(), kept * SLAB, "memory was lost");
     });
 }
 

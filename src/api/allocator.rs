@@ -1,0 +1,85 @@
+//! `allocator-api2`'s `Allocator`, so that single collections can live in granule.
+
+use crate::Granule;
+use crate::backend::budget::Limit;
+use crate::process::{resize, route};
+use allocator_api2::alloc::{AllocError, Allocator};
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+/// Runs `allocate`, unless the layout needs no memory.
+#[inline(always)]
+fn block(
+    layout: Layout,
+    allocate: impl FnOnce() -> Option<NonNull<u8>>,
+) -> Result<NonNull<[u8]>, AllocError> {
+    let ptr = if layout.size() == 0 { Some(route::dangling(layout)) } else { allocate() };
+    ptr.map(|ptr| NonNull::slice_from_raw_parts(ptr, layout.size())).ok_or(AllocError)
+}
+
+// SAFETY: every handle is the same heap, which lasts as long as the process. Blocks are reported
+// at exactly the size asked for, so they come back with the layout that routed them.
+unsafe impl Allocator for Granule {
+    #[inline]
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        block(layout, || route::alloc(layout, Limit::Ignore))
+    }
+
+    #[inline]
+    fn allocate_zeroed(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        block(layout, || route::alloc_zeroed(layout))
+    }
+
+    #[inline]
+    unsafe fn deallocate(&self, ptr: NonNull<u8>, layout: Layout) {
+        if layout.size() != 0 {
+            // SAFETY: the same contract.
+            unsafe { route::dealloc(ptr.as_ptr(), layout) }
+        }
+    }
+
+    #[inline]
+    unsafe fn grow(
+        &self,
+        ptr: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
+        if old.size() == 0 {
+            return self.allocate(new);
+        }
+        // SAFETY: the same contract.
+        block(new, || unsafe { resize::realloc(ptr.as_ptr(), old, new) })
+    }
+
+    #[inline]
+    unsafe fn grow_zeroed(
+        &self,
+        ptr: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
+        // SAFETY: the same contract, and the added bytes are part of the grown block.
+        unsafe {
+            let grown = self.grow(ptr, old, new)?;
+            grown.cast::<u8>().add(old.size()).write_bytes(0, new.size() - old.size());
+            Ok(grown)
+        }
+    }
+
+    #[inline]
+    unsafe fn shrink(
+        &self,
+        ptr: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
+        // SAFETY: the same contract.
+        unsafe {
+            if new.size() == 0 {
+                self.deallocate(ptr, old);
+            }
+            block(new, || resize::realloc(ptr.as_ptr(), old, new))
+        }
+    }
+}

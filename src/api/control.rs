@@ -1,0 +1,98 @@
+//! What an operator can do to the heap: trim it, limit it, and keep it tidy while it is silent.
+
+use crate::config::ROUND_MS;
+use crate::process::thread::{POOL, if_leased};
+use crate::sys::os;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
+use core::time::Duration;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+/// Gives all free memory back to the OS now, from every thread's heap, and returns the bytes
+/// released. Each other running thread keeps the slab per class that it is allocating from, and the
+/// slabs of its few just-freed medium buffers. One that stalls inside the allocator can keep more,
+/// until the next trim or round of upkeep.
+///
+/// ```
+/// drop(granule::Box::<[u8]>::from(vec![1; 1 << 20]));
+/// assert!(granule::trim() >= 1 << 20);
+/// ```
+pub fn trim() -> usize {
+    if_leased(|heap| heap.flush());
+    POOL.reclaim();
+    POOL.purge()
+}
+
+/// Sets or removes a soft limit on [`committed_bytes`](crate::Stats::committed_bytes).
+///
+/// A `try_` call that would pass it first reclaims what it can, and then fails, so that a server
+/// can shed load. The global allocator and [`Box::new`](crate::Box::new) never fail because of it.
+///
+/// ```
+/// granule::set_soft_limit(Some(4 << 20));
+/// let mut accepted = Vec::new();
+/// while let Ok(request) = granule::Box::try_new([0u8; 64]) {
+///     accepted.push(request);
+/// }
+/// assert!(granule::stats().committed_bytes <= 4 << 20);
+/// accepted.clear();
+/// assert!(granule::Box::try_new([0u8; 64]).is_ok());
+/// ```
+pub fn set_soft_limit(bytes: Option<usize>) {
+    POOL.supply.budget.set_limit(bytes);
+}
+
+/// A background thread that gives free memory back while the process is not allocating.
+/// Dropping the handle stops it.
+///
+/// ```
+/// let reclaimer = granule::Reclaimer::spawn(std::time::Duration::from_secs(1));
+/// // ... serve ...
+/// drop(reclaimer);
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping the handle stops the thread"]
+pub struct Reclaimer {
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+    /// The process that has the thread. A forked child does not.
+    process: u32,
+}
+
+impl Reclaimer {
+    /// Starts the thread. It looks for free memory every `period` (at most every millisecond), and
+    /// gives back what is still free half a second later. A forked child may start its own.
+    ///
+    /// # Panics
+    /// If the OS cannot start a thread.
+    pub fn spawn(period: Duration) -> Reclaimer {
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = Arc::clone(&stop);
+        let period = period.max(Duration::from_millis(1));
+        let follow_up = period.min(Duration::from_millis(ROUND_MS + ROUND_MS / 10));
+        // This waits on the standard parker. A thread asleep in parking_lot is linked into a global
+        // table, which a forked child inherits and corrupts as soon as it reuses that thread's stack.
+        let work = move || {
+            while !stopped.load(Acquire) {
+                while POOL.upkeep.tick(&POOL, os::now_ms()) {}
+                thread::park_timeout(if POOL.purgeable() > 0 { follow_up } else { period });
+            }
+        };
+        let thread = thread::Builder::new().name("granule-reclaim".into()).spawn(work);
+        let thread = Some(thread.expect("failed to start granule's reclaimer thread"));
+        Reclaimer { stop, thread, process: std::process::id() }
+    }
+}
+
+impl Drop for Reclaimer {
+    fn drop(&mut self) {
+        let Some(thread) = self.thread.take() else { return };
+        if self.process != std::process::id() {
+            return core::mem::forget(thread);
+        }
+        self.stop.store(true, Release);
+        thread.thread().unpark();
+        let _ = thread.join();
+    }
+}

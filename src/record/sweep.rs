@@ -1,0 +1,108 @@
+//! The sweep: how a heap turns one class's slab in hand into runs.
+
+use crate::class::Class;
+use crate::config::{GROUP, HOT_BYTES, YIELD_DIVISOR};
+use crate::slab::run::Run;
+use crate::slab::{HeldSlab, OpenSlab};
+
+/// One heap's sweep through the slabs of one class.
+#[derive(Default)]
+pub struct Sweep {
+    hand: Option<OpenSlab>,
+    /// Slots found in the slab in hand.
+    found: u32,
+    /// By how many slots recent sweeps fell short of a worthwhile yield.
+    debt: u32,
+    /// The next group to scan.
+    next: u8,
+    /// The first group of this sweep that was mostly free, if `stride` is not zero.
+    anchor: u8,
+    /// How many groups past the anchor the sweep goes before it looks back.
+    stride: u16,
+}
+
+/// Whether these are most of the slots that a group of the class can have.
+#[inline(always)]
+fn is_most(count: u32, class: Class) -> bool {
+    4 * count as usize >= 3 * class.slots().min(GROUP)
+}
+
+impl Sweep {
+    /// Reserves the next free slots of the slab in hand, if it has any left.
+    ///
+    /// # Safety
+    /// Every slab given to this bin is of `class`.
+    #[inline(always)]
+    pub unsafe fn sweep(&mut self, class: Class) -> Option<Run> {
+        let slab = self.hand.as_ref()?.held();
+        let (mut group, anchor) = (self.next as usize, self.anchor as usize);
+        let (free, count, slots) = 'found: {
+            let scan = |group| {
+                // SAFETY: the class is right by the contract, and the slab has each group scanned.
+                let slots = unsafe { slab.slots(class, group) };
+                let free = slots.free();
+                (free, if free == u64::MAX { 64 } else { free.count_ones() }, slots)
+            };
+            // Temporaries are free again by now, and still in cache: go back to them. The looks
+            // grow rarer with distance, since each may pull a line from a thread that is freeing.
+            if self.stride != 0 && group >= class.groups().min(anchor + self.stride as usize) {
+                // What another thread frees is not in this cache, and is best left to a prefetch.
+                if group >= class.groups() || !slab.is_freed_elsewhere() {
+                    let again = scan(anchor);
+                    if is_most(again.1, class) {
+                        group = anchor;
+                        break 'found again;
+                    }
+                }
+                self.stride = self.stride.saturating_mul(2);
+            }
+            while group < class.groups() {
+                let found = scan(group);
+                if found.0 != 0 {
+                    if self.stride == 0 && is_most(found.1, class) {
+                        self.anchor = group as u8;
+                        self.stride = (HOT_BYTES / GROUP / class.size() + 1) as u16;
+                    }
+                    break 'found found;
+                }
+                group += 1;
+            }
+            self.next = group as u8;
+            return None;
+        };
+        self.next = group as u8 + 1;
+        self.found = self.found.saturating_add(count);
+        // SAFETY: we hold the slab, and have just seen these slots free.
+        let run = unsafe { slots.take(free) };
+        Some(run.prefetching(is_most(count, class) & class.may_prefetch(group)))
+    }
+
+    /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.
+    pub fn finish(&mut self, class: Class) -> bool {
+        let Some(slab) = self.hand.take() else { return false };
+        slab.close();
+        let expected = class.slots().div_ceil(YIELD_DIVISOR) as u32;
+        self.debt = self.debt.saturating_add(expected).saturating_sub(self.found);
+        self.found as usize >= class.slots()
+    }
+
+    /// Starts on another slab.
+    pub fn start(&mut self, slab: HeldSlab) {
+        debug_assert!(self.hand.is_none());
+        *self = Sweep { hand: Some(slab.open()), debt: self.debt, ..Sweep::default() };
+    }
+
+    /// Whether sweeping this class's `slabs` slabs has been too poor for too long, so that an empty
+    /// slab is worth its memory.
+    pub fn is_starved(&self, class: Class, slabs: usize) -> bool {
+        self.debt as usize > slabs.saturating_mul(class.slots()) / YIELD_DIVISOR
+    }
+
+    /// Sends the slab in hand home, part swept, and forgets the debt that it would have paid off.
+    pub fn give_up(&mut self) {
+        self.debt = 0;
+        if let Some(slab) = self.hand.take() {
+            slab.shut().go_home();
+        }
+    }
+}

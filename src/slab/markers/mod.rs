@@ -1,0 +1,109 @@
+//! Markers: one byte per slot, whose top bit says that the slot is free.
+//!
+//! A free stores its marker with Release and a scan loads with Acquire, which hands over the slot's
+//! memory. Each marker has one writer at a time: the slot's owner sets it, the slab's holder clears
+//! it. So a wide store may cover only markers that are all the writer's own (rule 2).
+//!
+//! In Rust, a vector load that races with byte stores is undefined, so the vector paths are
+//! assembly, where it stands for a row of atomic byte accesses. `portable` spells those out, and
+//! is what loom, ThreadSanitizer and other processors run.
+
+use crate::config::GROUP;
+use crate::sys::sync::{AtomicU8, Relaxed, Release};
+
+#[cfg_attr(not(test), allow(dead_code))]
+mod portable;
+
+#[cfg(not(any(loom, miri, counted, granule_scalar)))]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(all(target_arch = "aarch64", target_endian = "little"), path = "aarch64.rs")]
+mod vector;
+#[cfg(any(loom, miri, counted, granule_scalar))]
+use portable as vector;
+
+use vector::free_row;
+pub use vector::{clear, scan};
+
+/// A slot's marker.
+pub type Marker = AtomicU8;
+/// The markers that one scan covers.
+pub type Group = [Marker; GROUP];
+/// The number of markers that a bulk free sets at once.
+pub const ROW: usize = 16;
+
+/// The slot is free.
+pub const FREE: u8 = 0x80;
+/// The slot is reserved or live, or does not exist.
+pub const TAKEN: u8 = 0;
+
+#[inline(always)]
+fn free(marker: &Marker) {
+    marker.store(FREE, Release);
+}
+
+/// Frees adjacent slots.
+///
+/// # Safety
+/// The caller gives up the `count` slots whose markers start at `first`.
+#[inline(always)]
+pub unsafe fn free_adjacent(first: *const Marker, count: usize) {
+    // SAFETY: each marker is valid until it is set.
+    unsafe {
+        if count == ROW {
+            free_row(&*first.cast());
+        } else {
+            (0..count).for_each(|i| free(&*first.add(i)));
+        }
+    }
+}
+
+/// Makes the first `slots` of `len` markers free, and the rest taken for good.
+///
+/// # Safety
+/// The caller has sole access to the markers, which need not be initialised.
+pub unsafe fn format(markers: *const Marker, slots: usize, len: usize) {
+    // SAFETY: the contract. loom's markers are all in descriptors, which are initialised.
+    unsafe {
+        if cfg!(loom) {
+            (0..len).for_each(|i| {
+                (*markers.add(i)).store(if i < slots { FREE } else { TAKEN }, Relaxed)
+            });
+        } else {
+            let bytes = markers.cast::<u8>().cast_mut();
+            bytes.add(len - GROUP).write_bytes(TAKEN, GROUP);
+            bytes.write_bytes(FREE, slots);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bytes(markers: &[Marker]) -> Vec<u8> {
+        markers.iter().map(|marker| marker.load(Relaxed)).collect()
+    }
+
+    #[test]
+    fn the_vector_paths_match_the_portable_ones() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let edges = (0..64).flat_map(|bit| [1 << bit, !(1 << bit)]).chain([0, u64::MAX]);
+        for free in edges.chain((0..2000).map(|seed| fastrand::Rng::with_seed(seed).u64(..))) {
+            let start: [u8; GROUP] =
+                core::array::from_fn(|i| if free >> i & 1 == 1 { FREE } else { random.u8(..FREE) });
+            for taken in [free, free & random.u64(..)] {
+                let (fast, plain) = (start.map(Marker::new), start.map(Marker::new));
+                assert_eq!((scan(&fast), portable::scan(&plain)), (free, free));
+                clear(&fast, taken);
+                portable::clear(&plain, taken);
+                assert_eq!(bytes(&fast), bytes(&plain));
+                assert_eq!(scan(&fast), free & !taken);
+
+                let at = random.usize(..=GROUP - ROW);
+                free_row(fast[at..].first_chunk().unwrap());
+                portable::free_row(plain[at..].first_chunk().unwrap());
+                assert_eq!(bytes(&fast), bytes(&plain));
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Sets of up to 64 things, as the bits of a word.
+
+/// A word with its lowest `count` bits set, for a count from 1 to 64.
+#[inline(always)]
+pub fn low_bits(count: usize) -> u64 {
+    u64::MAX >> (64 - count)
+}
+
+/// The positions of a word's set bits, lowest first.
+#[inline(always)]
+pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(position)
+    })
+}

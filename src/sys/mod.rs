@@ -1,0 +1,7 @@
+//! The platform: atomics, the processor, the OS and the sanitizers. It knows nothing of slabs.
+
+pub mod bits;
+pub mod os;
+pub mod poison;
+pub mod prefetch;
+pub mod sync;
