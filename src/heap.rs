@@ -1,6 +1,5 @@
 //! A heap: one thread's runs and sweeps, and the way it finds its next slab.
 
-use crate::backend::budget::Limit;
 use crate::backend::supply::{Block, Want};
 use crate::class::{CLASSES, Class, SMALL_CLASSES};
 use crate::config::{BIG_CLASS_SLABS, GROUP, SLAB, TICK_OBJECTS};
@@ -13,6 +12,7 @@ use crate::slab::run::{Run, RunCell, Runs};
 use crate::slab::{HeldSlab, Home};
 use crate::sys::sync::{self, Cell, UnsafeCell};
 use crate::sys::{os, poison};
+use crate::types::Limit;
 use core::ptr::NonNull;
 
 /// A heap's record.

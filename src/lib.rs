@@ -5,6 +5,8 @@ compile_error!("granule supports Linux, macOS and Windows, on processors with 64
 
 mod config;
 
+mod types;
+
 mod sys;
 
 mod class;
@@ -28,5 +30,6 @@ mod api;
 pub use api::boxed::Box;
 pub use api::control::{Reclaimer, set_soft_limit, trim};
 pub use api::global::Granule;
-pub use api::ring::{Full, Ring, RingError, RingStats};
-pub use api::stats::{ClassStats, ClassUse, Stats, class_stats, stats};
+pub use api::ring::{Full, Ring};
+pub use api::stats::{ClassStats, class_stats, stats};
+pub use types::{ClassUse, RingError, RingStats, Stats};

@@ -11,6 +11,7 @@ use crate::slab::run::{Run, Runs};
 use crate::slab::{HeldSlab, Home, SlotGroup};
 use crate::sys::bits::low_bits;
 use crate::sys::sync::{self, Acquire, AtomicBool, Relaxed, Release, hint};
+use crate::types::RingStats;
 use core::ptr::NonNull;
 use crossbeam_utils::CachePadded;
 
@@ -158,14 +159,15 @@ impl RawRing {
         Some(ring)
     }
 
-    /// The number of slots.
-    pub fn capacity(&self) -> usize {
-        self.capacity
-    }
-
-    /// Whole turns of the cursor.
-    pub fn laps(&self) -> u64 {
-        self.counts.cursor.load(Relaxed).checked_div(self.cells.len() as u64).unwrap_or(0)
+    /// The ring's size and history.
+    pub fn stats(&self) -> RingStats {
+        let Counts { cursor, stragglers, overflows } = &*self.counts;
+        RingStats {
+            capacity: self.capacity,
+            laps: cursor.load(Relaxed).checked_div(self.cells.len() as u64).unwrap_or(0),
+            stragglers: stragglers.load(Relaxed),
+            overflows: overflows.load(Relaxed),
+        }
     }
 
     #[inline(always)]

@@ -5,6 +5,9 @@
 #[path = "../../src/config.rs"]
 pub mod config;
 
+#[path = "../../src/types.rs"]
+pub mod types;
+
 pub mod sys;
 
 #[path = "../../src/class.rs"]

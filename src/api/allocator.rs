@@ -1,8 +1,8 @@
 //! `allocator-api2`'s `Allocator`, so that single collections can live in granule.
 
-use crate::Granule;
-use crate::backend::budget::Limit;
-use crate::process::{resize, route};
+use super::{dangling, global::Granule};
+use crate::process;
+use crate::types::Limit;
 use allocator_api2::alloc::{AllocError, Allocator};
 use core::alloc::Layout;
 use core::ptr::NonNull;
@@ -13,7 +13,7 @@ fn block(
     layout: Layout,
     allocate: impl FnOnce() -> Option<NonNull<u8>>,
 ) -> Result<NonNull<[u8]>, AllocError> {
-    let ptr = if layout.size() == 0 { Some(route::dangling(layout)) } else { allocate() };
+    let ptr = if layout.size() == 0 { Some(dangling(layout)) } else { allocate() };
     ptr.map(|ptr| NonNull::slice_from_raw_parts(ptr, layout.size())).ok_or(AllocError)
 }
 
@@ -22,19 +22,19 @@ fn block(
 unsafe impl Allocator for Granule {
     #[inline]
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        block(layout, || route::alloc(layout, Limit::Ignore))
+        block(layout, || process::alloc(layout, Limit::Ignore))
     }
 
     #[inline]
     fn allocate_zeroed(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        block(layout, || route::alloc_zeroed(layout))
+        block(layout, || process::alloc_zeroed(layout))
     }
 
     #[inline]
     unsafe fn deallocate(&self, ptr: NonNull<u8>, layout: Layout) {
         if layout.size() != 0 {
             // SAFETY: the same contract.
-            unsafe { route::dealloc(ptr.as_ptr(), layout) }
+            unsafe { process::dealloc(ptr.as_ptr(), layout) }
         }
     }
 
@@ -49,7 +49,7 @@ unsafe impl Allocator for Granule {
             return self.allocate(new);
         }
         // SAFETY: the same contract.
-        block(new, || unsafe { resize::realloc(ptr.as_ptr(), old, new) })
+        block(new, || unsafe { process::realloc(ptr.as_ptr(), old, new) })
     }
 
     #[inline]
@@ -79,7 +79,7 @@ unsafe impl Allocator for Granule {
             if new.size() == 0 {
                 self.deallocate(ptr, old);
             }
-            block(new, || resize::realloc(ptr.as_ptr(), old, new))
+            block(new, || process::realloc(ptr.as_ptr(), old, new))
         }
     }
 }

@@ -1,8 +1,7 @@
 //! What an operator can do to the heap: trim it, limit it, and keep it tidy while it is silent.
 
 use crate::config::ROUND_MS;
-use crate::process::thread::{POOL, if_leased};
-use crate::sys::os;
+use crate::process;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::time::Duration;
@@ -19,9 +18,7 @@ use std::thread::{self, JoinHandle};
 /// assert!(granule::trim() >= 1 << 20);
 /// ```
 pub fn trim() -> usize {
-    if_leased(|heap| heap.flush());
-    POOL.reclaim();
-    POOL.purge()
+    process::trim()
 }
 
 /// Sets or removes a soft limit on [`committed_bytes`](crate::Stats::committed_bytes).
@@ -40,7 +37,7 @@ pub fn trim() -> usize {
 /// assert!(granule::Box::try_new([0u8; 64]).is_ok());
 /// ```
 pub fn set_soft_limit(bytes: Option<usize>) {
-    POOL.supply.budget.set_limit(bytes);
+    process::set_limit(bytes);
 }
 
 /// A background thread that gives free memory back while the process is not allocating.
@@ -75,8 +72,7 @@ impl Reclaimer {
         // table, which a forked child inherits and corrupts as soon as it reuses that thread's stack.
         let work = move || {
             while !stopped.load(Acquire) {
-                while POOL.upkeep.tick(&POOL, os::now_ms()) {}
-                thread::park_timeout(if POOL.purgeable() > 0 { follow_up } else { period });
+                thread::park_timeout(if process::tidy() { follow_up } else { period });
             }
         };
         let thread = thread::Builder::new().name("granule-reclaim".into()).spawn(work);

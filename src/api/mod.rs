@@ -7,3 +7,13 @@ pub mod control;
 pub mod global;
 pub mod ring;
 pub mod stats;
+
+use core::alloc::Layout;
+use core::num::NonZeroUsize;
+use core::ptr::NonNull;
+
+/// An aligned pointer for a layout of size zero.
+#[inline(always)]
+fn dangling(layout: Layout) -> NonNull<u8> {
+    NonNull::without_provenance(NonZeroUsize::new(layout.align()).unwrap_or(NonZeroUsize::MIN))
+}

@@ -1,27 +1,9 @@
 //! What an operator can see of the heap.
 
-use crate::class::{CLASSES, Class};
-use crate::process::thread::POOL;
+use crate::class::CLASSES;
+use crate::process;
+use crate::types::{ClassUse, Stats};
 use core::fmt;
-
-/// The process's memory at a glance, from [`stats`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Bytes taken from the OS and not given back. A slab counts in full from its first use, so
-    /// this is an upper bound on resident memory. The soft limit applies to it.
-    pub committed_bytes: usize,
-    /// The most that `committed_bytes` has been.
-    pub peak_committed_bytes: usize,
-    /// The part of `committed_bytes` that is known to be free, and is waiting to be purged.
-    pub purgeable_bytes: usize,
-    /// Bytes of address space.
-    pub mapped_bytes: usize,
-    /// Heaps that a thread is using.
-    pub heaps: usize,
-    /// `try_` calls that failed because of the soft limit.
-    pub limit_hits: usize,
-}
 
 /// Reads the process's counters. It does not allocate, and reads one cache line per 16 MiB.
 ///
@@ -30,30 +12,7 @@ pub struct Stats {
 /// assert!(granule::stats().committed_bytes >= buffer.len());
 /// ```
 pub fn stats() -> Stats {
-    let budget = &POOL.supply.budget;
-    let committed_bytes = budget.committed();
-    Stats {
-        committed_bytes,
-        peak_committed_bytes: budget.peak.get().max(committed_bytes),
-        purgeable_bytes: POOL.purgeable().min(committed_bytes),
-        mapped_bytes: budget.mapped.get(),
-        heaps: POOL.heaps.leases.get(),
-        limit_hits: budget.limit_hits.get(),
-    }
-}
-
-/// The use of one size class.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ClassUse {
-    /// Bytes in a slot.
-    pub size: usize,
-    /// Slabs cut into such slots.
-    pub slabs: usize,
-    /// Slots that hold an object, or that a ring has reserved for a thread.
-    pub live: usize,
-    /// The other slots.
-    pub free: usize,
+    process::stats()
 }
 
 /// The use of every size class, from [`class_stats`]. It prints as a table of those in use.
@@ -90,18 +49,5 @@ impl fmt::Display for ClassStats {
 /// println!("{classes}");
 /// ```
 pub fn class_stats() -> ClassStats {
-    let mut counts = [(0, 0); CLASSES];
-    let descriptors = POOL.supply.segments().flat_map(|segment| &segment.descriptors);
-    for (class, free) in descriptors.filter_map(|descriptor| descriptor.census()) {
-        counts[class.index()].0 += 1;
-        counts[class.index()].1 += free;
-    }
-    ClassStats(core::array::from_fn(|index| {
-        let (class, (slabs, marked)) = (Class::at(index), counts[index]);
-        // SAFETY: `reserved` reads only atomics.
-        let reserved = POOL.heaps.iter().map(|record| unsafe { record.private() }.reserved(class));
-        let slots = slabs * class.slots();
-        let free = slots.min(marked + reserved.sum::<usize>());
-        ClassUse { size: class.size(), slabs, live: slots - free, free }
-    }))
+    ClassStats(process::class_use())
 }

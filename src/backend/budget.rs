@@ -4,16 +4,7 @@
 //! block, live or kept. The count changes only beside a system call or a page fault.
 
 use crate::sys::sync::{Gauge, Relaxed, hint::AtomicUsize};
-
-/// Whether a request respects the soft limit.
-#[derive(Clone, Copy, PartialEq)]
-#[repr(u8)]
-pub enum Limit {
-    /// It fails rather than pass the limit.
-    Obey,
-    /// It fails only if the OS refuses.
-    Ignore,
-}
+use crate::types::Limit;
 
 /// What the process has taken from the OS.
 #[derive(Default)]

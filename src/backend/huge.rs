@@ -1,11 +1,12 @@
 //! Huge blocks, each a mapping of its own. A few freed ones are kept, under the purge rules of
 //! slabs, so that a buffer that is made again and again does not fault each time.
 
-use crate::backend::budget::{Budget, Limit};
+use crate::backend::budget::Budget;
 use crate::config::{CHUNK, HUGE_KEPT, HUGE_KEPT_MAX, LARGE_MAX};
 use crate::sys::os::{self, PAGE};
 use crate::sys::poison;
 use crate::sys::sync::{Acquire, AtomicU64, Relaxed, Release};
+use crate::types::Limit;
 use core::alloc::Layout;
 
 /// In a place: the block has been there since the last round of upkeep.

@@ -4,13 +4,14 @@
 //! (rule 7). Free neighbours are adjacent bits, so they coalesce without any work.
 
 use crate::backend::bitmap::{Kind, SlabSet, Summary, pieces};
-use crate::backend::budget::{Budget, Limit};
+use crate::backend::budget::Budget;
 use crate::backend::segment::{Segment, fault_huge_page};
 use crate::class::Class;
 use crate::config::*;
 use crate::slab::HeldSlab;
 use crate::sys::sync::{Acquire, AtomicPtr, Gauge, Relaxed, Release, hint};
 use crate::sys::{os, poison};
+use crate::types::Limit;
 use core::ops::Range;
 use core::ptr;
 use crossbeam_utils::CachePadded;

@@ -3,7 +3,6 @@
 pub mod scavenge;
 pub mod upkeep;
 
-use crate::backend::budget::Limit;
 use crate::backend::huge::{self, Kept, Mapping};
 use crate::backend::supply::{Block, Supply, Want};
 use crate::config::{
@@ -13,6 +12,7 @@ use crate::heap::{Heap, Private};
 use crate::pool::scavenge::Pass;
 use crate::pool::upkeep::Upkeep;
 use crate::record::registry::{Bookmark, Registry};
+use crate::types::Limit;
 use core::alloc::Layout;
 use crossbeam_utils::CachePadded;
 

@@ -5,12 +5,12 @@
 //! no lock: if it never comes back, as in a forked child, the deadline passes and another goes on.
 
 use crate::backend::bitmap::Kind;
-use crate::backend::budget::Limit;
 use crate::config::*;
 use crate::heap::Private;
 use crate::pool::Pool;
 use crate::pool::scavenge::{self, Pass};
 use crate::sys::sync::{Gauge, Relaxed, hint::AtomicU64};
+use crate::types::Limit;
 
 /// The progress of the current round. All of it is hints.
 #[derive(Default)]

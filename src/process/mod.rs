@@ -1,9 +1,21 @@
 //! The one pool of the process, each thread's heap in it, and allocation by layout.
+//!
+//! The interfaces use only what is exported here.
 
-pub mod checked;
-pub mod resize;
-pub mod route;
-pub mod thread;
+mod bulk;
+mod checked;
+mod control;
+mod resize;
+mod ring;
+mod route;
+mod thread;
+
+pub use crate::ring::RawRing;
+pub use bulk::{alloc_bulk, dealloc_bulk};
+pub use control::{class_use, set_limit, stats, tidy, trim};
+pub use resize::realloc;
+pub use ring::{new_ring, ring_alloc};
+pub use route::{alloc, alloc_zeroed, dealloc};
 
 #[cfg(test)]
 mod refusal_tests;

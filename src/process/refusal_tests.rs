@@ -1,10 +1,10 @@
 //! Fails each OS call in turn: once, and then from that call on.
 
-use crate::backend::budget::Limit;
 use crate::class::Class;
 use crate::config::{LARGE_MAX, SLAB};
 use crate::pool::Pool;
 use crate::sys::os::refusals::refuse;
+use crate::types::Limit;
 use crate::{Granule, Ring, slab, stats, trim};
 use core::alloc::{GlobalAlloc, Layout};
 

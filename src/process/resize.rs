@@ -2,12 +2,12 @@
 
 #![allow(improper_ctypes_definitions, reason = "as in `raw`")]
 
-use crate::backend::budget::Limit;
 use crate::backend::huge::{self, Mapping};
 use crate::class::{Class, Route, are_alike};
 use crate::config::SLAB;
 use crate::process::thread::POOL;
 use crate::process::{checked, route};
+use crate::types::Limit;
 use core::alloc::Layout;
 use core::ptr::NonNull;
 

@@ -6,7 +6,6 @@
 
 #![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
-use crate::backend::budget::Limit;
 use crate::backend::huge::{self, Mapping};
 use crate::backend::supply::Want;
 use crate::class::{Class, Route, SMALL_CLASSES};
@@ -16,6 +15,7 @@ use crate::process::checked;
 use crate::process::thread::{self, POOL};
 use crate::slab::{self, Descriptor};
 use crate::sys::sync::unlikely;
+use crate::types::Limit;
 use core::alloc::Layout;
 use core::num::NonZeroUsize;
 use core::ptr::NonNull;
@@ -212,10 +212,4 @@ unsafe extern "C" fn dealloc_whole(addr: usize, layout: Layout) {
             _ => POOL.kept.put(Mapping::of(addr, layout.size()), &POOL.supply.budget),
         }
     }
-}
-
-/// An aligned pointer for a layout of size zero.
-#[inline(always)]
-pub fn dangling(layout: Layout) -> NonNull<u8> {
-    NonNull::without_provenance(NonZeroUsize::new(layout.align()).unwrap_or(NonZeroUsize::MIN))
 }

@@ -1,11 +1,11 @@
 //! Leases, thread exit, stealing and adoption.
 
 use crate::world::{FOUR, Object, TWO, as_thread, lasting, race, with_pool};
-use granule_loom_tests::backend::budget::Limit;
 use granule_loom_tests::backend::supply::{Block, Want};
 use granule_loom_tests::config::SLAB;
 use granule_loom_tests::record::registry::Bookmark;
 use granule_loom_tests::sys::os;
+use granule_loom_tests::types::Limit;
 
 #[test]
 fn exit_against_free() {

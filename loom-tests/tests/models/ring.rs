@@ -1,12 +1,12 @@
 //! The ring's cells.
 
 use crate::world::{FOUR, Object, TWO, race, with_pool};
-use granule_loom_tests::backend::budget::Limit;
 use granule_loom_tests::backend::supply::Want;
 use granule_loom_tests::class::Class;
 use granule_loom_tests::heap::Heap;
 use granule_loom_tests::ring::{Plan, RawRing};
 use granule_loom_tests::slab::HeldSlab;
+use granule_loom_tests::types::Limit;
 use std::rc::Rc;
 
 fn ring(heap: &mut Heap, class: Class, objects: usize) -> Rc<RawRing> {
@@ -28,7 +28,10 @@ fn alloc(ring: &RawRing, heap: &Heap, class: Class) -> Option<Object> {
 /// Checks that every slot can be had again.
 fn assert_whole(ring: &RawRing, heaps: &[&Heap], class: Class) {
     let fill = |heap| std::iter::from_fn(move || alloc(ring, heap, class));
-    assert_eq!(heaps.iter().copied().flat_map(fill).collect::<Vec<_>>().len(), ring.capacity());
+    assert_eq!(
+        heaps.iter().copied().flat_map(fill).collect::<Vec<_>>().len(),
+        ring.stats().capacity
+    );
 }
 
 #[test]

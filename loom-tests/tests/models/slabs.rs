@@ -1,12 +1,12 @@
 //! Markers and the slab's state.
 
 use crate::world::{FOUR, Object, TWO, as_thread, race, with_pool};
-use granule_loom_tests::backend::budget::Limit;
 use granule_loom_tests::backend::supply::Want;
 use granule_loom_tests::config::SEGMENT_SLABS;
 use granule_loom_tests::pool::Pool;
 use granule_loom_tests::pool::scavenge;
 use granule_loom_tests::slab::{Descriptor, HeldSlab};
+use granule_loom_tests::types::Limit;
 
 #[test]
 fn free_against_sweep() {

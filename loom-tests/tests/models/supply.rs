@@ -1,11 +1,11 @@
 //! The bitmaps: claims, growth in place, coalescing, purging, and huge blocks.
 
 use crate::world::{race, with_pool};
-use granule_loom_tests::backend::budget::Limit;
 use granule_loom_tests::backend::huge::Mapping;
 use granule_loom_tests::config::{CHUNK, ROUND_MS, SEGMENT_SLABS, SLAB};
 use granule_loom_tests::pool::Pool;
 use granule_loom_tests::sys::os;
+use granule_loom_tests::types::Limit;
 use std::alloc::Layout;
 
 /// Live slabs, which are freed on drop.

@@ -1,12 +1,12 @@
 //! What the models share.
 
-use granule_loom_tests::backend::budget::Limit;
 use granule_loom_tests::class::Class;
 use granule_loom_tests::config::{RECORDS_PER_SLAB, SLAB};
 use granule_loom_tests::heap::Heap;
 use granule_loom_tests::pool::Pool;
 use granule_loom_tests::slab;
 use granule_loom_tests::sys::os;
+use granule_loom_tests::types::Limit;
 use std::cell::Cell;
 use std::ptr::NonNull;
 

@@ -2,8 +2,9 @@
 
 mod traits;
 
-use crate::backend::budget::Limit;
-use crate::process::route;
+use super::dangling;
+use crate::process;
+use crate::types::Limit;
 use core::alloc::Layout;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
@@ -53,7 +54,7 @@ impl Memory {
     #[inline(always)]
     fn try_new(layout: Layout, limit: Limit) -> Option<Memory> {
         let ptr =
-            if layout.size() == 0 { route::dangling(layout) } else { route::alloc(layout, limit)? };
+            if layout.size() == 0 { dangling(layout) } else { process::alloc(layout, limit)? };
         Some(Memory(ptr, layout))
     }
 
@@ -70,7 +71,7 @@ impl Memory {
         let ptr = self.keep();
         if layout.size() != 0 {
             // SAFETY: the memory was allocated with this layout, and is ours.
-            unsafe { route::dealloc(ptr.as_ptr(), layout) };
+            unsafe { process::dealloc(ptr.as_ptr(), layout) };
         }
     }
 

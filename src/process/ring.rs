@@ -1,0 +1,67 @@
+//! Rings in the process's pool.
+
+use super::{route, thread};
+use crate::backend::supply::Want;
+use crate::class::Class;
+use crate::config::{MAX_SEGMENTS, SEGMENT, SLAB};
+use crate::ring::{Plan, RawRing};
+use crate::slab::HeldSlab;
+use crate::sys::os;
+use crate::types::{Limit, RingError};
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+/// Hands out the ring's next free slot.
+///
+/// # Safety
+/// `class` is the ring's, and the layout's.
+#[inline(always)]
+pub unsafe fn ring_alloc(ring: &RawRing, class: Class, layout: Layout) -> Option<NonNull<u8>> {
+    // SAFETY: the record is this thread's, or one that is never leased. The slot is then ours.
+    unsafe {
+        let slot = ring.pop(thread::record(), class).or_else(|| refill(ring));
+        Some(route::hand_out(slot?, layout))
+    }
+}
+
+#[inline(never)]
+extern "C" fn refill(ring: &RawRing) -> Option<NonNull<u8>> {
+    // SAFETY: a `Heap` shows that we have the lease on its record.
+    let slot = thread::with_heap(
+        #[inline(always)]
+        |heap| Some(unsafe { ring.alloc(heap.record()) }),
+    );
+    slot.unwrap_or_else(|| ring.alloc_singly())
+}
+
+/// Builds a ring, and makes it resident.
+pub fn new_ring(class: Class, objects: usize, limit: Limit) -> Result<RawRing, RingError> {
+    let plan = Plan::new(class, objects).ok_or(RingError::CapacityOverflow)?;
+    let bytes = (plan.capacity.div_ceil(class.slots()).checked_mul(class.slabs() * SLAB))
+        .filter(|&bytes| bytes / SEGMENT < MAX_SEGMENTS / 2)
+        .ok_or(RingError::CapacityOverflow)?;
+
+    // Asked slab by slab, an OS that overcommits would grant a ring that it cannot back, and kill
+    // the process as it is touched. Asked for the whole, it refuses.
+    if bytes > SEGMENT {
+        let probe = os::reserve(bytes, SLAB).ok_or(RingError::OutOfMemory)?;
+        // SAFETY: nobody else knows of this mapping.
+        unsafe { os::unmap(probe, bytes) };
+    }
+
+    let want = Want { eager: bytes >= SEGMENT / 4, ..Want::slab(class, limit) };
+    let slab = || {
+        let block = thread::with_heap(|heap| heap.alloc_block(want))?;
+        // SAFETY: the block is ours, and of the class's size and alignment.
+        unsafe {
+            for page in (0..want.slabs * SLAB).step_by(os::PAGE) {
+                core::ptr::with_exposed_provenance_mut::<u8>(block.addr + page).write_volatile(0);
+            }
+            Some(HeldSlab::format(block.addr, class))
+        }
+    };
+    let heir = thread::with_heap(|heap| Some(heap.record().home(class)));
+    // SAFETY: the home and the slabs are of this class, and a new slab has no home.
+    heir.and_then(|heir| unsafe { RawRing::new(class, plan, heir, slab) })
+        .ok_or(RingError::OutOfMemory)
+}
