@@ -1,13 +1,38 @@
-//! Tells the crate which sanitizer is on, since `cfg(sanitize)` is unstable.
+//! Chooses the portable fallback where granule cannot run, and tells the crate which sanitizer is
+//! on, since `cfg(sanitize)` is unstable.
+
+/// With Apple's, the systems on which granule can map memory.
+const SYSTEMS: [&str; 9] = [
+    "windows",
+    "linux",
+    "android",
+    "freebsd",
+    "netbsd",
+    "openbsd",
+    "dragonfly",
+    "illumos",
+    "solaris",
+];
+
+/// Whether the target has `cfg(key = "value")`.
+fn has(key: &str, value: &str) -> bool {
+    let values = std::env::var(format!("CARGO_CFG_{key}")).unwrap_or_default();
+    values.split(',').any(|each| each == value)
+}
+
+fn set(cfg: &str, is_on: bool) {
+    if is_on {
+        println!("cargo::rustc-cfg={cfg}");
+    }
+}
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let sanitizers = std::env::var("CARGO_CFG_SANITIZE").unwrap_or_default();
-    for sanitizer in sanitizers.split(',') {
-        match sanitizer {
-            "address" => println!("cargo::rustc-cfg=granule_asan"),
-            "thread" | "memory" => println!("cargo::rustc-cfg=granule_scalar"),
-            _ => {}
-        }
-    }
+    let is_known = has("TARGET_VENDOR", "apple") || SYSTEMS.iter().any(|os| has("TARGET_OS", os));
+    // WebAssembly has a Linux target, whose memory cannot be unmapped.
+    let can_run = is_known && has("TARGET_HAS_ATOMIC", "64") && !has("TARGET_FAMILY", "wasm");
+    set("granule_fallback", !can_run || std::env::var_os("CARGO_CFG_MIRI").is_some());
+    set("granule_asan", has("SANITIZE", "address"));
+    set("granule_lsan", has("SANITIZE", "address") || has("SANITIZE", "leak"));
+    set("granule_scalar", has("SANITIZE", "thread") || has("SANITIZE", "memory"));
 }

@@ -1,28 +1,35 @@
 #![doc = include_str!("../README.md")]
 
-#[cfg(not(all(any(target_os = "linux", target_os = "macos", windows), target_has_atomic = "64")))]
-compile_error!("granule supports Linux, macOS and Windows, on processors with 64-bit atomics");
-
+#[cfg_attr(granule_fallback, allow(dead_code))]
 mod config;
 
 mod types;
 
+#[cfg(not(granule_fallback))]
 mod sys;
 
+#[cfg_attr(granule_fallback, allow(dead_code))]
 mod class;
 
+#[cfg(not(granule_fallback))]
 mod slab;
 
+#[cfg(not(granule_fallback))]
 mod backend;
 
+#[cfg(not(granule_fallback))]
 mod record;
 
+#[cfg(not(granule_fallback))]
 mod pool;
 
+#[cfg(not(granule_fallback))]
 mod heap;
 
+#[cfg(not(granule_fallback))]
 mod ring;
 
+#[cfg_attr(granule_fallback, path = "fallback/mod.rs")]
 mod process;
 
 mod api;

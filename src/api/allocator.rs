@@ -33,7 +33,7 @@ unsafe impl Allocator for Granule {
     #[inline]
     unsafe fn deallocate(&self, ptr: NonNull<u8>, layout: Layout) {
         if layout.size() != 0 {
-            // SAFETY: the same contract.
+            // SAFETY: the caller gives up the block, and one with a size came from `process`.
             unsafe { process::dealloc(ptr.as_ptr(), layout) }
         }
     }
@@ -48,7 +48,7 @@ unsafe impl Allocator for Granule {
         if old.size() == 0 {
             return self.allocate(new);
         }
-        // SAFETY: the same contract.
+        // SAFETY: the caller's block has a size, so it came from `process`, with the layout `old`.
         block(new, || unsafe { process::realloc(ptr.as_ptr(), old, new) })
     }
 
@@ -59,7 +59,8 @@ unsafe impl Allocator for Granule {
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the same contract, and the added bytes are part of the grown block.
+        // SAFETY: the caller gives up a block of the layout `old`, and the added bytes
+        // are part of the grown block.
         unsafe {
             let grown = self.grow(ptr, old, new)?;
             grown.cast::<u8>().add(old.size()).write_bytes(0, new.size() - old.size());
@@ -74,7 +75,8 @@ unsafe impl Allocator for Granule {
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the same contract.
+        // SAFETY: the caller gives up a block of the layout `old`. It is either freed or, if `new`
+        // has a size, resized.
         unsafe {
             if new.size() == 0 {
                 self.deallocate(ptr, old);

@@ -81,7 +81,7 @@ unsafe impl GlobalAlloc for Granule {
 
     #[inline(always)]
     unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {
-        // SAFETY: the same contract.
+        // SAFETY: the caller gives up memory that a handle, and so `process`, made with this layout.
         unsafe { process::dealloc(ptr, layout) }
     }
 
@@ -93,7 +93,7 @@ unsafe impl GlobalAlloc for Granule {
     #[inline]
     unsafe fn realloc(&self, ptr: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         let new = Layout::from_size_align(new_size, layout.align()).ok();
-        // SAFETY: the same contract.
+        // SAFETY: the caller owns memory that `process` made with this layout, and keeps it on failure.
         or_null(new.and_then(|new| unsafe { process::realloc(ptr, layout, new) }))
     }
 }

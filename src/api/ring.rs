@@ -1,7 +1,7 @@
 //! [`Ring`]: a fixed budget of slots for objects of bounded lifetime.
 
 use super::{boxed::Box, dangling};
-use crate::class::Class;
+use crate::config::MEDIUM_MAX;
 use crate::process::{self, RawRing};
 use crate::types::{Limit, RingError, RingStats};
 use core::alloc::Layout;
@@ -39,8 +39,6 @@ pub struct Ring<T> {
 }
 
 impl<T> Ring<T> {
-    const CLASS: Option<Class> = Class::of(Layout::new::<T>());
-
     /// Makes a ring with room for `objects`, however many idle or exited threads have used it.
     /// To that end it may have up to twice as many slots, but never more than 4,032 extra. (A thread
     /// that is suspended in the middle of an allocation can hide up to 63 more until it resumes.)
@@ -63,10 +61,10 @@ impl<T> Ring<T> {
     }
 
     fn build(objects: usize, limit: Limit) -> Result<Ring<T>, RingError> {
-        let slots = match Self::CLASS {
-            _ if size_of::<T>() == 0 => None,
-            Some(class) => Some(process::new_ring(class, objects, limit)?),
-            None => return Err(RingError::TypeTooLarge),
+        let slots = match size_of::<T>() {
+            0 => None,
+            1..=MEDIUM_MAX => Some(process::new_ring(Layout::new::<T>(), objects, limit)?),
+            _ => return Err(RingError::TypeTooLarge),
         };
         Ok(Ring { slots, makes: PhantomData })
     }
@@ -96,9 +94,11 @@ impl<T> Ring<T> {
     #[inline(always)]
     fn slot(&self) -> Option<NonNull<u8>> {
         let layout = Layout::new::<T>();
-        let Some(class) = Self::CLASS else { return Some(dangling(layout)) };
-        // SAFETY: a ring exists only if its type has no size, or has slots of its class.
-        unsafe { process::ring_alloc(self.slots.as_ref().unwrap_unchecked(), class, layout) }
+        if layout.size() == 0 {
+            return Some(dangling(layout));
+        }
+        // SAFETY: a ring whose type has a size has slots, which were built for this layout.
+        unsafe { process::ring_alloc(self.slots.as_ref().unwrap_unchecked(), layout) }
     }
 
     /// The ring's size and history.

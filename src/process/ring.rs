@@ -14,9 +14,10 @@ use core::ptr::NonNull;
 /// Hands out the ring's next free slot.
 ///
 /// # Safety
-/// `class` is the ring's, and the layout's.
+/// The ring was built for this layout.
 #[inline(always)]
-pub unsafe fn ring_alloc(ring: &RawRing, class: Class, layout: Layout) -> Option<NonNull<u8>> {
+pub unsafe fn ring_alloc(ring: &RawRing, layout: Layout) -> Option<NonNull<u8>> {
+    let class = Class::of(layout)?;
     // SAFETY: the record is this thread's, or one that is never leased. The slot is then ours.
     unsafe {
         let slot = ring.pop(thread::record(), class).or_else(|| refill(ring));
@@ -35,7 +36,8 @@ extern "C" fn refill(ring: &RawRing) -> Option<NonNull<u8>> {
 }
 
 /// Builds a ring, and makes it resident.
-pub fn new_ring(class: Class, objects: usize, limit: Limit) -> Result<RawRing, RingError> {
+pub fn new_ring(layout: Layout, objects: usize, limit: Limit) -> Result<RawRing, RingError> {
+    let class = Class::of(layout).ok_or(RingError::TypeTooLarge)?;
     let plan = Plan::new(class, objects).ok_or(RingError::CapacityOverflow)?;
     let bytes = (plan.capacity.div_ceil(class.slots()).checked_mul(class.slabs() * SLAB))
         .filter(|&bytes| bytes / SEGMENT < MAX_SEGMENTS / 2)

@@ -64,6 +64,7 @@ fn resizing_keeps_contents_zeroes_the_rest_and_meets_the_new_alignment() {
 }
 
 #[test]
+#[cfg(not(granule_fallback))]
 fn resizing_within_a_class_stays_in_place() {
     let mut bytes = Vec::<u8, _>::with_capacity_in(41, Granule);
     let start = bytes.as_ptr();

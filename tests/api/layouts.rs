@@ -105,6 +105,7 @@ fn bulk_calls_take_any_count_and_mix_with_single_calls() {
 }
 
 #[test]
+#[cfg(not(granule_fallback))]
 fn realloc_stays_in_place_within_a_class_and_when_a_large_block_shrinks() {
     for (from, to) in [(41, 48), (48, 41), (4000, 4096), (1 << 20, 1 << 19)] {
         let mut block = Block::new(Layout::from_size_align(from, 8).unwrap(), 0);

@@ -152,7 +152,7 @@ impl<T> Box<T> {
     /// The caller gives up `memory`, which is allocated for a `T` or dangling for one of no size.
     #[inline(always)]
     pub(crate) unsafe fn write(memory: NonNull<u8>, value: T) -> Box<T> {
-        // SAFETY: the contract.
+        // SAFETY: the memory is ours, and has the size and alignment of a `T`.
         unsafe { memory.cast().write(value) };
         Box { ptr: memory.cast(), owns: PhantomData }
     }

@@ -1,0 +1,13 @@
+//! What `process` exports, on top of the system's allocator: for Miri, and for targets on which
+//! granule cannot map memory.
+//!
+//! It needs no clock, no thread, no thread-local and no atomic wider than a pointer.
+
+mod counts;
+mod ring;
+mod route;
+mod slots;
+
+pub use counts::{class_use, set_limit, stats, tidy, trim};
+pub use ring::{RawRing, new_ring, ring_alloc};
+pub use route::{alloc, alloc_bulk, alloc_zeroed, dealloc, dealloc_bulk, realloc};
