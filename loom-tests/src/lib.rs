@@ -28,5 +28,5 @@ pub mod pool;
 #[path = "../../src/heap.rs"]
 pub mod heap;
 
-#[path = "../../src/ring.rs"]
+#[path = "../../src/ring/mod.rs"]
 pub mod ring;

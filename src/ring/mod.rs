@@ -4,6 +4,8 @@
 //! slots in it, and stands in for holding the slab (rule 2). Setting the flag is Acquire and
 //! clearing it Release, so each claim sees the markers that the last one cleared.
 
+mod turns;
+
 use crate::class::Class;
 use crate::config::{GROUP, HEAP_NUMBERS, PATIENCE, RING_GRANTS, RING_RUN_BYTES};
 use crate::heap::HeapRecord;
@@ -13,7 +15,7 @@ use crate::sys::bits::low_bits;
 use crate::sys::sync::{self, Acquire, AtomicBool, Relaxed, Release, hint};
 use crate::types::RingStats;
 use core::ptr::NonNull;
-use crossbeam_utils::CachePadded;
+use turns::{Cursor, Turns};
 
 /// Adjacent slots that are reserved together.
 struct Cell {
@@ -55,17 +57,9 @@ struct Lane {
     run: Runs<1>,
     /// Whether this is one of the few lanes that may hold slots back.
     granted: sync::Cell<bool>,
-}
-
-/// The counts behind a ring's statistics.
-#[derive(Default)]
-pub struct Counts {
-    /// RawRing passed.
-    cursor: hint::AtomicU64,
-    /// Live slots passed.
-    pub stragglers: hint::AtomicU64,
-    /// Allocations that found no slot.
-    pub overflows: hint::AtomicU64,
+    cursor: Cursor,
+    stragglers: hint::AtomicU64,
+    overflows: hint::AtomicU64,
 }
 
 /// A fixed set of slots of one class.
@@ -80,8 +74,7 @@ pub struct RawRing {
     slabs: Vec<HeldSlab>,
     /// Where the slabs go when the ring is dropped.
     heir: &'static Home,
-    /// The statistics.
-    pub counts: CachePadded<Counts>,
+    turns: Turns,
 }
 
 // SAFETY: a lane's run is used only under its owner's lease, and all else that changes is atomic.
@@ -139,7 +132,7 @@ impl RawRing {
             granted: hint::AtomicUsize::new(0),
             slabs,
             heir,
-            counts: CachePadded::default(),
+            turns: Turns::new(0),
         };
         for before in (0..capacity).step_by(class.slots()) {
             let (slab, used) = (slab()?, class.slots().min(capacity - before));
@@ -156,17 +149,17 @@ impl RawRing {
             }));
             ring.slabs.push(slab);
         }
+        ring.turns = Turns::new(ring.cells.len());
         Some(ring)
     }
 
     /// The ring's size and history.
     pub fn stats(&self) -> RingStats {
-        let Counts { cursor, stragglers, overflows } = &*self.counts;
         RingStats {
             capacity: self.capacity,
-            laps: cursor.load(Relaxed).checked_div(self.cells.len() as u64).unwrap_or(0),
-            stragglers: stragglers.load(Relaxed),
-            overflows: overflows.load(Relaxed),
+            laps: self.turns.laps(),
+            stragglers: self.lanes.iter().map(|lane| lane.stragglers.load(Relaxed)).sum(),
+            overflows: self.lanes.iter().map(|lane| lane.overflows.load(Relaxed)).sum(),
         }
     }
 
@@ -201,9 +194,9 @@ impl RawRing {
         }
         let run = lane.run.at(0);
         run.pop(self.class).or_else(|| {
-            let next = self.reserve(u64::MAX)?;
+            let next = self.reserve(record.number.get(), u64::MAX)?;
             // The next cell is this lane's only if there is no other.
-            let is_alone = self.granted.load(Relaxed) == 1;
+            let is_alone = lane.cursor.has_more() || self.granted.load(Relaxed) == 1;
             run.fill_and_pop(if is_alone { next } else { next.prefetching(false) }, self.class)
         })
     }
@@ -211,48 +204,42 @@ impl RawRing {
     /// Hands out a slot without holding any back.
     #[inline(never)]
     pub fn alloc_singly(&self) -> Option<NonNull<u8>> {
-        self.reserve(0)?.pop(self.class)
+        self.reserve(0, 0)?.pop(self.class)
     }
 
     /// Reserves the first free slot of the next cell that has one, and those of its other free
     /// slots that are in `more`. It looks at each cell at most once.
     #[inline(always)]
-    fn reserve(&self, more: u64) -> Option<Run> {
-        let turn = self.counts.cursor.fetch_add(1, Relaxed);
-        let index = turn.checked_rem(self.cells.len() as u64).unwrap_or(0) as usize;
+    fn reserve(&self, number: usize, more: u64) -> Option<Run> {
+        let lane = &self.lanes[number % HEAP_NUMBERS];
+        let index = self.turns.next(&lane.cursor, number);
         match self.cells.get(index).and_then(|cell| cell.take(more)) {
-            Some((run, 0)) => Some(run),
-            first => self.reserve_further(turn, index, more, first),
+            Some((run, live)) if !run.is_empty() => {
+                lane.cursor.pass(index);
+                if live != 0 {
+                    lane.stragglers.fetch_add(live.count_ones().into(), Relaxed);
+                }
+                Some(run)
+            }
+            _ => self.search(number, index, more),
         }
     }
 
     /// Steps round live slots, and counts them.
     #[inline(never)]
-    fn reserve_further(
-        &self,
-        turn: u64,
-        index: usize,
-        more: u64,
-        first: Option<(Run, u64)>,
-    ) -> Option<Run> {
-        let Counts { cursor, stragglers, overflows } = &*self.counts;
-        let (behind, ahead) = self.cells.split_at(index);
-        let later = ahead.iter().chain(behind).skip(1).map(|cell| cell.take(more));
+    fn search(&self, number: usize, from: usize, more: u64) -> Option<Run> {
+        let lane = &self.lanes[number % HEAP_NUMBERS];
         let mut live = 0;
-        for (distance, outcome) in (0..).zip([first].into_iter().chain(later)) {
-            let Some((run, passed)) = outcome else { continue };
+        for index in (from..self.cells.len()).chain(0..from) {
+            let Some((run, passed)) = self.cells[index].take(more) else { continue };
             live += u64::from(passed.count_ones());
             if !run.is_empty() {
-                if distance > 0 {
-                    cursor.fetch_max(turn + distance + 1, Relaxed);
-                }
-                stragglers.fetch_add(live, Relaxed);
+                self.turns.leap(&lane.cursor, number, from, index);
+                lane.stragglers.fetch_add(live, Relaxed);
                 return Some(run);
             }
         }
-        // A refusal is no progress round the ring.
-        let _ = cursor.compare_exchange(turn + 1, turn, Relaxed, Relaxed);
-        overflows.fetch_add(1, Relaxed);
+        lane.overflows.fetch_add(1, Relaxed);
         None
     }
 }
