@@ -7,6 +7,8 @@ mod collections;
 mod layouts;
 mod model;
 mod ring;
+#[cfg(feature = "serde")]
+mod serde;
 mod stress;
 mod thread_exit;
 

@@ -1,5 +1,7 @@
 //! [`Box`]: an owned value in granule's heap.
 
+#[cfg(feature = "serde")]
+mod serde;
 mod traits;
 
 use super::dangling;
