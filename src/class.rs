@@ -4,9 +4,9 @@ use crate::config::*;
 use core::alloc::Layout;
 
 /// The number of classes: 8 to 64 bytes in steps of 8, then four per doubling.
-pub const CLASSES: usize = if cfg!(loom) { 2 } else { index_of(MEDIUM_MAX - 1) + 1 };
+pub const CLASSES: usize = if TINY { 2 } else { index_of(MEDIUM_MAX - 1) + 1 };
 /// The number of small classes, which come first.
-pub const SMALL_CLASSES: usize = if cfg!(loom) { 0 } else { index_of(SMALL_MAX - 1) + 1 };
+pub const SMALL_CLASSES: usize = if TINY { 1 } else { index_of(SMALL_MAX - 1) + 1 };
 
 /// A size class: how its slabs are cut.
 #[derive(Clone, Copy)]
@@ -27,7 +27,9 @@ struct Shape {
     groups: u8,
     prefetching: u8,
     slabs: u8,
-    recent: u8,
+    hot_slots: u8,
+    /// The hot slots of all smaller classes.
+    hot_before: u16,
 }
 
 /// The size of the widest slab. An offset in any slab times its reciprocal then fits in 32 bits.
@@ -53,16 +55,12 @@ const MEDIUM_STEP: usize = SMALL_MAX / 4;
 const fn by_size<const N: usize>(step: usize) -> [Shape; N] {
     let mut shapes = [SHAPES[0]; N];
     let mut i = 0;
-    while i < N && !cfg!(loom) {
+    while i < N && !TINY {
         shapes[i] = SHAPES[index_of(i * step)];
         i += 1;
     }
     shapes
 }
-
-/// Whether 56-byte requests get 64-byte slots. A panic's exception object is 56 bytes, and Rust
-/// 1.95 asks for it at an alignment of 8, but LLVM's unwinder for x86-64 crashes unless it has 16.
-const NO_56: bool = cfg!(all(target_arch = "x86_64", unix, not(target_env = "gnu")));
 
 /// The class that holds `last + 1` bytes.
 const fn index_of(last: usize) -> usize {
@@ -73,22 +71,33 @@ const fn index_of(last: usize) -> usize {
     4 * (doubling - 5) + (last >> (doubling - 2))
 }
 
-const fn shape(index: usize) -> Shape {
-    let size = match index {
-        _ if cfg!(loom) => SLAB / (GROUP << index),
+const fn size_at(index: usize) -> usize {
+    match index {
+        _ if TINY => TINY_CLASSES[index],
         0..8 => 8 * (index + 1),
         _ => (5 + index % 4) << (index / 4 + 2),
-    };
+    }
+}
+
+/// The hot slots of the classes below this index.
+const fn hot_before(index: usize) -> usize {
+    let Some(last) = index.checked_sub(1) else { return 0 };
+    let size = size_at(last);
+    let most = if size <= DEEP_HOT_SIZE { HOT_SLOTS } else { HOT_SLOTS / 2 };
+    hot_before(last) + if most * size <= HOT_BYTES { most } else { HOT_BYTES / size }
+}
+
+/// The room that the hot stacks of all classes need.
+pub const ALL_HOT_SLOTS: usize = hot_before(CLASSES);
+
+const fn shape(index: usize) -> Shape {
+    let size = size_at(index);
     let slabs = if size >= WIDE_FROM { WIDE_SLABS } else { 1 };
     let places = slabs * SLAB / size;
     let mut skipped = 0;
-    while size <= SMALL_MAX
-        && !cfg!(loom)
-        && skipped * size < STATE_BYTES + (places - skipped).next_multiple_of(GROUP)
-    {
+    while size <= SMALL_MAX && skipped * size < LINE + (places - skipped).next_multiple_of(GROUP) {
         skipped += 1;
     }
-    let recent = RECENT_BYTES / size;
     Shape {
         size,
         reciprocal: SCALE.div_ceil(size) as u32,
@@ -98,7 +107,8 @@ const fn shape(index: usize) -> Shape {
         groups: (places - skipped).div_ceil(GROUP) as u8,
         prefetching: ((places - skipped - PREFETCH_BYTES.div_ceil(size)) / GROUP) as u8,
         slabs: slabs as u8,
-        recent: if recent < RECENT_SLOTS { recent } else { RECENT_SLOTS - 1 } as u8,
+        hot_slots: (hot_before(index + 1) - hot_before(index)) as u8,
+        hot_before: hot_before(index) as u16,
     }
 }
 
@@ -121,7 +131,7 @@ impl Class {
         }
         let class = Class(&SMALL_BY_SIZE[last / 8]);
         // SAFETY: this table has small classes only. Saying so spares callers their medium branches.
-        unsafe { core::hint::assert_unchecked(cfg!(loom) || class.is_small()) };
+        unsafe { core::hint::assert_unchecked(class.is_small()) };
         Some(class)
     }
 
@@ -203,10 +213,16 @@ impl Class {
         self.0.slabs as usize
     }
 
-    /// How many just-freed buffers of this class a heap may keep.
+    /// The most slots on the class's hot stack.
     #[inline(always)]
-    pub fn recent(self) -> usize {
-        self.0.recent as usize
+    pub fn hot_slots(self) -> usize {
+        self.0.hot_slots as usize
+    }
+
+    /// Where that stack starts, among [`ALL_HOT_SLOTS`].
+    #[inline(always)]
+    pub fn hot_before(self) -> usize {
+        self.0.hot_before as usize
     }
 
     /// Where a slot starts in its slab.
@@ -225,13 +241,17 @@ impl Class {
     }
 }
 
-/// A quick test of whether two layouts take the same route to the same size of slot or block.
-/// It misses some pairs that do.
+/// A quick test of whether two layouts of at most [`MEDIUM_MAX`] bytes get the same room. It misses
+/// some pairs that do.
+///
+/// A class is picked by the top three bits of the last byte's offset, or by all bits from the fourth
+/// up if that is below 64. The test is that those bits agree. Equal alignments then set the same low
+/// bits in both. An alignment too large for any class gets one whole slab at any of these sizes.
 #[inline(always)]
 pub fn are_alike(a: Layout, b: Layout) -> bool {
     let (last, other) = (a.size().wrapping_sub(1), b.size().wrapping_sub(1));
-    let step = ((last | 32).ilog2() - 2).min(SLAB.ilog2());
-    a.align() == b.align() && (last ^ other) >> step == 0
+    let step = (last | 32).ilog2() - 2;
+    a.align() == b.align() && last < MEDIUM_MAX && (last ^ other) >> step == 0
 }
 
 /// Where a layout's memory comes from. Allocation and deallocation agree on it.
@@ -239,8 +259,8 @@ pub fn are_alike(a: Layout, b: Layout) -> bool {
 pub enum Route {
     /// A slot of this class.
     Slot(Class),
-    /// A block of this many slabs. A size of zero, which no caller should ask for, gets one.
-    Large(usize),
+    /// Adjacent slabs. A size of zero, which no caller should ask for, gets one.
+    Large,
     /// A mapping of its own.
     Huge,
 }
@@ -252,7 +272,7 @@ impl Route {
         match Class::of(layout) {
             Some(class) => Route::Slot(class),
             None if layout.size().max(layout.align()) > LARGE_MAX => Route::Huge,
-            None => Route::Large(layout.size().div_ceil(SLAB).max(1)),
+            None => Route::Large,
         }
     }
 }
@@ -280,13 +300,12 @@ mod tests {
     fn alike_layouts_have_the_same_room() {
         let room = |layout: Layout| match Route::of(layout) {
             Route::Slot(class) => class.size(),
-            Route::Large(slabs) => slabs * SLAB + 1,
-            Route::Huge => crate::backend::huge::length(layout.size()) + 2,
+            _ => layout.size().next_multiple_of(SLAB) + 1,
         };
         let mut random = fastrand::Rng::with_seed(3);
         let mut alike = 0;
         for _ in 0..200_000 {
-            let (most, align) = (1 << random.u32(..26), 1 << random.u32(..25));
+            let (most, align) = (1 << random.u32(..18), 1 << random.u32(..25));
             let size = random.usize(1..=most);
             let near = random.usize(size - size / 8..=size + size / 8 + 8);
             let [a, b] = [size, near].map(|size| Layout::from_size_align(size, align).unwrap());
@@ -299,11 +318,7 @@ mod tests {
     #[test]
     fn slots_and_markers_fit_and_the_reciprocal_is_exact() {
         for class in Class::all() {
-            let room = if class.is_small() {
-                class.offset_of(0) - STATE_BYTES
-            } else {
-                DESCRIPTOR_MARKERS
-            };
+            let room = if class.is_small() { class.offset_of(0) - LINE } else { GROUP };
             assert!(class.groups() * GROUP <= room);
             assert!(class.offset_of(class.slots()) <= class.slabs() * SLAB);
             for group in (0..class.groups()).filter(|&group| class.may_prefetch(group)) {

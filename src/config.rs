@@ -1,13 +1,24 @@
-//! The sizes of things, and every tunable. Under loom the sizes are tiny.
+//! The sizes of things, and every tunable.
 
 use core::ops::RangeInclusive;
 
+/// Whether this is loom's build, in which the sizes are tiny.
+pub const TINY: bool = cfg!(loom);
+
 const fn or_tiny(real: usize, tiny: usize) -> usize {
-    if cfg!(loom) { tiny } else { real }
+    if TINY { tiny } else { real }
 }
+
+// Geometry
 
 /// Markers that one scan covers, and so the most slots in a run.
 pub const GROUP: usize = or_tiny(64, 2);
+/// Markers that a bulk free sets at once.
+pub const ROW: usize = or_tiny(16, 2);
+/// Bytes in a cache line.
+pub const LINE: usize = 64;
+/// The smallest page size of any supported system.
+pub const PAGE: usize = or_tiny(4096, 1024);
 /// Bytes in a slab.
 pub const SLAB: usize = or_tiny(64 << 10, 4096);
 /// Slabs that one bitmap word covers. Together they are one huge page.
@@ -22,11 +33,13 @@ pub const SEGMENT_SLABS: usize = SEGMENT_CHUNKS * CHUNK_SLABS;
 pub const SEGMENT: usize = SEGMENT_SLABS * SLAB;
 /// The most segments in a process: 2 TiB, or the whole of a 32-bit address space.
 pub const MAX_SEGMENTS: usize = or_tiny(if usize::BITS == 64 { 1 << 17 } else { 256 }, 2);
+/// The bits of a segment's address that count, with its sign. No system maps higher unasked.
+pub const ADDRESS_BITS: u32 = 50;
+
+// Size classes
 
 /// The largest small class. A small slab starts with its state and markers.
 pub const SMALL_MAX: usize = 1 << 10;
-/// The room for that state: a line of its own, since every free reads it.
-pub const STATE_BYTES: usize = 64;
 /// The largest medium class. A medium slab's state and markers are in its descriptor.
 pub const MEDIUM_MAX: usize = 64 << 10;
 /// Classes from this size up use wide slabs.
@@ -35,54 +48,113 @@ pub const WIDE_FROM: usize = 4 << 10;
 pub const WIDE_SLABS: usize = 4;
 /// The largest block of whole slabs. Anything larger is huge, and a mapping of its own.
 pub const LARGE_MAX: usize = SEGMENT / 2;
-/// Markers in a descriptor.
-pub const DESCRIPTOR_MARKERS: usize = or_tiny(GROUP, 2 * GROUP);
-/// Processors that each remember the heap that was last given up on them.
-pub const PROCESSOR_HINTS: usize = or_tiny(32, 2);
-/// Heap records cut from one slab.
-pub const RECORDS_PER_SLAB: usize = or_tiny(8, 2);
+/// loom's classes: a small one with two groups to a slab, and a medium one with one.
+pub const TINY_CLASSES: [usize; 2] = [768, 2048];
+/// Whether 56-byte requests get 64-byte slots. A panic's exception object is 56 bytes, and Rust asks
+/// for it at an alignment of 8. LLVM's unwinder for x86-64 crashes unless it has 16, and any Unix
+/// program may be linked with that one, or have it preloaded.
+pub const NO_56: bool = cfg!(all(target_arch = "x86_64", unix));
+
+// Sweeping
+
 /// A sweep covers this many bytes before it looks back at where it began.
-pub const HOT_BYTES: usize = 4 << 10;
+pub const LOOK_BACK_BYTES: usize = 4 << 10;
 /// How far past each slot that it hands out a run prefetches.
 pub const PREFETCH_BYTES: usize = 1 << 10;
 /// A class grows when its sweeps keep finding less than one slot in this many free.
 pub const YIELD_DIVISOR: usize = 6;
-/// A class with this many slabs is big: it gets huge pages, and sheds its empty slabs.
-pub const BIG_CLASS_SLABS: usize = 16;
-/// Committed bytes below which no huge page is used, since an unfilled one would be a large share.
-pub const HUGE_PAGES_FROM: usize = 7 * CHUNK;
-/// A heap keeps fewer than this many just-freed buffers of one medium class.
-pub const RECENT_SLOTS: usize = 16;
-/// The most bytes that those buffers add up to.
-pub const RECENT_BYTES: usize = 256 << 10;
-/// Holes compared in search of a good fit for a large block.
-pub const FIT_CANDIDATES: usize = 8;
+/// A class with this many slabs is big: it takes its page faults a slab at a time, sheds its empty
+/// slabs, and uses its hot stack.
+pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
 
+// What a heap keeps for reuse
+
+/// The most slots on the hot stack of a class of up to [`DEEP_HOT_SIZE`] bytes. Others have half.
+pub const HOT_SLOTS: usize = or_tiny(128, 2);
+/// See [`HOT_SLOTS`].
+pub const DEEP_HOT_SIZE: usize = 256;
+/// The most bytes on one hot stack.
+pub const HOT_BYTES: usize = 256 << 10;
+/// The most just-freed large blocks.
+pub const HOT_BLOCKS: usize = or_tiny(16, 1);
+/// The most slabs in those.
+pub const HOT_BLOCK_SLABS: usize = LARGE_MAX / SLAB + 1;
+
+// Heaps
+
+/// Processors that each remember the heap that was last given up on them.
+pub const PROCESSOR_HINTS: usize = or_tiny(32, 2);
+/// Records cut from one slab.
+pub const RECORDS_PER_SLAB: usize = 2;
+/// Once this many more threads have exited than started in one round, the next purge as they go.
+pub const SPARE_HEAPS: usize = 16;
+/// A heap that has not read the clock for this many milliseconds is emptied by upkeep.
+pub const IDLE_MS: u32 = 2 * ROUND_MS;
+/// The same, by a thread that would otherwise have to grow the process.
+pub const IDLE_WHILE_GROWING_MS: u32 = 20;
+/// A class is idle once the process has grown by this many bytes since the class last needed a slab.
+pub const IDLE_GROWTH: usize = 8 << 20;
+
+// The clock
+
+/// A heap reads the clock after handing out about this many small objects.
+pub const TICK_OBJECTS: i32 = 1024;
+/// The same, in a process that has committed [`BIG_PROCESS`] bytes, and so may have much to purge.
+pub const BIG_TICK_OBJECTS: i32 = 256;
+/// See [`BIG_TICK_OBJECTS`].
+pub const BIG_PROCESS: usize = 32 << 20;
+/// What a medium or large allocation counts as, in small objects.
+pub const BIGGER_OBJECTS: i32 = 4;
+/// A heap that finds this many milliseconds gone since it last read the clock is quiet,
+pub const QUIET_MS: u32 = 10;
+/// and reads it at each of its next so many allocations.
+pub const QUIET_TICKS: u8 = 64;
+/// A thread that frees into this many parked slabs between two ticks may be about to go quiet,
+pub const ALERT_SLABS: u8 = 64;
+/// and reads the clock at each of its next so many allocations.
+pub const ALERT_TICKS: u8 = 8;
+/// The first free into one parked slab in this many reads the clock.
+pub const TICKING_SLABS: usize = 8;
+
+// Upkeep
+
+/// Milliseconds between rounds of upkeep.
+pub const ROUND_MS: u32 = 200;
+/// Free memory is purged after this many milliseconds,
+pub const DECAY_MS: u32 = 2 * ROUND_MS;
+/// or after this many, as far as such memory has been needed again soon after it was purged.
+pub const LONGEST_DECAY_MS: u32 = 10_000;
+/// Microseconds after which one call stops doing upkeep.
+pub const SLICE_US: u64 = 1000;
+/// Upkeep that is freeing memory takes one part in this many of one thread's time,
+pub const USEFUL_SHARE: u64 = 4;
+/// and upkeep that is finding none, one in this many.
+pub const IDLE_SHARE: u64 = 50;
+/// The most milliseconds for which upkeep that could not run makes up later.
+pub const CATCH_UP_MS: u64 = 400;
 /// Slabs that one step of scavenging inspects.
 pub const SCAVENGE_SLABS: usize = 64;
 /// Heaps that one step of scavenging, adoption or reaping visits.
 pub const SCAVENGE_HEAPS: usize = 8;
-/// A class is idle, and others may adopt its slabs, once the process has grown by this many
-/// bytes since the class last needed a slab.
-pub const IDLE_GROWTH: usize = 8 << 20;
-/// How often a request that would otherwise fail looks again at what another thread is hiding.
-pub const PATIENCE: usize = or_tiny(1024, 1);
-/// The most passes over the queues that reclaiming makes, while each finds more.
-pub const RECLAIM_PASSES: usize = 4;
-/// Milliseconds between rounds of upkeep. A slab is purged once it has been free for two.
-pub const ROUND_MS: u64 = 500;
-/// Bytes after which one step of purging stops.
-pub const PURGE_STEP: usize = 4 << 20;
-/// A heap reads the clock after handing out about this many small objects.
-pub const TICK_OBJECTS: usize = 1024;
 
+// Large and huge blocks
+
+/// Segments whose holes turn out not to fit, after which a search goes on to longer holes.
+pub const FIT_MISSES: usize = 4;
 /// Freed huge blocks kept for reuse until they are purged.
-pub const HUGE_KEPT: usize = or_tiny(8, 1);
-/// The largest such block.
+pub const HUGE_KEPT: usize = or_tiny(32, 1);
+/// A larger block than this is kept only once such blocks have been needed again.
 pub const HUGE_KEPT_MAX: usize = 64 << 20;
-/// Free resident slabs beyond this many bytes are purged to make room for a huge block.
-pub const HUGE_SPARES: usize = 16 << 20;
+/// Free slabs make way for a huge block, except for at least so many bytes; and the reverse. Memory
+/// that keeps being needed again raises that, up to the other end.
+pub const SPARED_BYTES: RangeInclusive<usize> = 16 << 20..=128 << 20;
+/// A segment that has been full and resident for this many milliseconds is offered huge pages.
+pub const HUGE_PAGES_AFTER_MS: u32 = 2000;
 
+// Rings
+
+/// How often a thread tries again for a cell that another has claimed.
+pub const PATIENCE: usize = or_tiny(1024, 1);
 /// Heaps are numbered from one to below this, and later ones get zero. A ring has a lane for each.
 pub const HEAP_NUMBERS: usize = or_tiny(256, 4);
 /// How many threads can each hold a run of one ring: in a small ring, and in a large one.

@@ -10,16 +10,16 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-#[path = "../../src/sys/os/no_exit_watch.rs"]
-mod exit_watch;
-pub use exit_watch::ExitWatch;
+#[path = "../../src/sys/os/exit_other.rs"]
+mod exit;
+pub use crate::config::PAGE;
+pub use exit::*;
 
-pub const PAGE: usize = 4096;
 pub const HUGE_PAGES: bool = false;
-pub const PURGE_ZEROES: bool = true;
+pub const NEEDS_COMMIT: bool = true;
 
-/// The size of the smallest slot.
-const UNIT: usize = 1024;
+/// Every slot and page is a multiple of this.
+const UNIT: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Status {
@@ -44,7 +44,8 @@ pub fn reset() {
 fn change(addr: usize, len: usize, rule: impl Fn(Status) -> Status) {
     UNITS.with_borrow_mut(|units| {
         for unit in (addr..addr + len).step_by(UNIT) {
-            let (status, contents) = units.get_mut(&unit).expect("the memory is not mapped");
+            let (status, contents) =
+                units.entry(unit).or_insert_with(|| (Status::Absent, Cell::new(())));
             contents.set(());
             *status = rule(*status);
         }
@@ -72,20 +73,30 @@ pub fn disown(addr: usize, len: usize) {
     });
 }
 
+pub fn reserve_skewed(len: usize, align: usize, before: usize) -> Option<usize> {
+    assert_eq!(before, 0);
+    reserve(len, align)
+}
+
+pub fn could_commit(_bytes: usize) -> bool {
+    true
+}
+
 pub fn reserve(len: usize, align: usize) -> Option<usize> {
     let layout = Layout::from_size_align(len, align).unwrap();
     // SAFETY: no mapping is empty.
     let ptr = unsafe { alloc_zeroed(layout) };
     MAPPINGS.with_borrow_mut(|mappings| mappings.push((ptr, layout)));
-    let addr = ptr.expose_provenance();
-    let units =
-        (addr..addr + len).step_by(UNIT).map(|unit| (unit, (Status::Absent, Cell::new(()))));
-    UNITS.with_borrow_mut(|all| all.extend(units));
-    Some(addr)
+    Some(ptr.expose_provenance())
 }
 
+/// Parts that are committed already may be in use, and are left alone.
 pub unsafe fn commit(addr: usize, len: usize) -> bool {
-    change(addr, len, |status| if status == Status::Absent { Status::Spare } else { status });
+    for unit in (addr..addr + len).step_by(UNIT) {
+        if UNITS.with_borrow(|units| units.get(&unit).is_none_or(|it| it.0 == Status::Absent)) {
+            change(unit, UNIT, |_| Status::Spare);
+        }
+    }
     true
 }
 
@@ -117,15 +128,39 @@ pub unsafe fn remap(_addr: usize, _len: usize, _new_len: usize) -> Option<usize>
 
 pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
 
+pub fn split_huge_page(_addr: usize) {}
+
+pub fn populate(_addr: usize, _len: usize) {}
+
+pub fn resident_bytes(_addr: usize, _len: usize) -> usize {
+    0
+}
+
+pub fn purge_zeroes() -> bool {
+    true
+}
+
+pub fn page_size() -> usize {
+    PAGE
+}
+
+pub fn prepare_heavy_fence() {}
+
+/// With each light fence a full one, this is what the pair of them guarantees.
+pub fn heavy_fence() -> bool {
+    crate::sys::sync::light_fence();
+    true
+}
+
 pub fn processor() -> usize {
     0
 }
 
-pub fn thread() -> usize {
+/// The clocks stand still, so that upkeep runs only where a model asks for it.
+pub fn now_ms() -> u64 {
     0
 }
 
-/// Stands still, so that upkeep runs only where a model asks for it.
-pub fn now_ms() -> u64 {
+pub fn now_us() -> u64 {
     0
 }

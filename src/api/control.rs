@@ -67,7 +67,7 @@ impl Reclaimer {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
         let period = period.max(Duration::from_millis(1));
-        let follow_up = period.min(Duration::from_millis(ROUND_MS + ROUND_MS / 10));
+        let follow_up = period.min(Duration::from_millis((ROUND_MS + ROUND_MS / 10).into()));
         // This waits on the standard parker. A thread asleep in parking_lot is linked into a global
         // table, which a forked child inherits and corrupts as soon as it reuses that thread's stack.
         let work = move || {

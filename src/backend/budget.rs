@@ -1,7 +1,7 @@
 //! The count of committed memory, and the soft limit on it.
 //!
-//! Committed bytes are those of every slab in use or dirty, every segment's header, and every huge
-//! block, live or kept. The count changes only beside a system call or a page fault.
+//! Committed bytes are those of every slab in use or dirty, less its purged pages; every segment's
+//! header; and every huge block, live or kept. The count changes only beside a system call or a page fault.
 
 use crate::sys::sync::{Gauge, Relaxed, hint::AtomicUsize};
 use crate::types::Limit;
@@ -20,6 +20,16 @@ pub struct Budget {
     pub mapped: Gauge,
     /// Requests that failed because of the soft limit.
     pub limit_hits: Gauge,
+    /// Requests that the OS refused although everything had been purged.
+    pub exhaustions: Gauge,
+    /// All the bytes ever given back, wrapping round.
+    pub purged: Gauge,
+    /// The large blocks that the supply has handed out.
+    pub large_blocks: Gauge,
+    /// The slabs in those.
+    pub large_slabs: Gauge,
+    /// The most such slabs since the last round of upkeep.
+    pub large_peak: Gauge,
 }
 
 impl Budget {
@@ -51,7 +61,10 @@ impl Budget {
     ) -> Option<T> {
         // A request is counted once the OS has granted it, so that an absurd one never shows.
         // Threads that race here can each pass the limit by one request.
-        let granted = self.has_room(bytes, limit).then(commit)??;
+        if !self.has_room(bytes, limit) {
+            return None;
+        }
+        let granted = commit()?;
         self.peak.raise(self.committed.fetch_add(bytes, Relaxed) + bytes);
         self.growth.add(bytes);
         Some(granted)
@@ -60,5 +73,12 @@ impl Budget {
     /// Counts bytes given back.
     pub fn refund(&self, bytes: usize) {
         self.committed.fetch_sub(bytes, Relaxed);
+        self.purged.add(bytes);
+    }
+
+    /// Counts large blocks and their slabs. Returns whether there are more slabs than of late.
+    pub fn count_large(&self, blocks: isize, slabs: isize) -> bool {
+        self.large_blocks.add(blocks as usize);
+        self.large_peak.raise(self.large_slabs.add(slabs as usize).wrapping_add_signed(slabs))
     }
 }

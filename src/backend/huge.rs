@@ -1,128 +1,289 @@
-//! Huge blocks, each a mapping of its own. A few freed ones are kept, under the purge rules of
-//! slabs, so that a buffer that is made again and again does not fault each time.
+//! Huge blocks, each in a mapping of its own. Freed ones are kept under the same rules as free slabs,
+//! so that a buffer that is made again and again does not fault each time.
+//!
+//! A mapping starts with its length. Its block starts further on, staggered as large ones are, and
+//! the word before the block says how far.
 
-use crate::backend::budget::Budget;
-use crate::config::{CHUNK, HUGE_KEPT, HUGE_KEPT_MAX, LARGE_MAX};
-use crate::sys::os::{self, PAGE};
-use crate::sys::poison;
-use crate::sys::sync::{Acquire, AtomicU64, Relaxed, Release};
+use super::budget::Budget;
+use super::huge_pages::{self, Habits};
+use super::large::stagger;
+use super::purge::age;
+use super::retention::Retention;
+use crate::config::{CHUNK, HUGE_KEPT, HUGE_KEPT_MAX, LINE, PAGE, SLAB};
+use crate::sys::sync::{Acquire, Array, AtomicPtr, Gauge, Relaxed, Release};
+use crate::sys::{os, poison};
 use crate::types::Limit;
 use core::alloc::Layout;
-
-/// In a place: the block has been there since the last round of upkeep.
-const AGED: u64 = PAGE as u64 / 2;
+use core::ptr::{null_mut, with_exposed_provenance_mut as pointer};
 
 /// A whole committed mapping that the holder owns.
 #[must_use]
 pub struct Mapping {
-    /// Where it starts.
-    pub addr: usize,
+    base: usize,
     len: usize,
 }
 
-/// The length of the mapping for a block of `size` bytes.
-pub fn length(size: usize) -> usize {
-    size.max(1).next_multiple_of(CHUNK)
+/// The length of a mapping that can hold a block of this layout, wherever it is staggered to.
+pub fn length(layout: Layout) -> usize {
+    // A layout's size is at most half of what a `usize` holds.
+    (layout.size() + layout.align().clamp(PAGE, SLAB)).next_multiple_of(SLAB)
 }
 
 impl Mapping {
-    /// Maps a block of zeroes.
-    pub fn new(layout: Layout, budget: &Budget, limit: Limit) -> Option<Mapping> {
-        let len = length(layout.size());
-        let addr = budget.charge(len, limit, || {
-            let addr = os::reserve(len, layout.align().max(PAGE))?;
-            // SAFETY: the mapping is new, and ours.
-            unsafe {
-                os::commit(addr, len).then_some(addr).or_else(|| {
-                    os::unmap(addr, len);
-                    None
-                })
-            }
-        })?;
-        budget.mapped.add(len);
-        os::prefer_huge_pages(addr, len, layout.size() > LARGE_MAX);
-        poison::may_hold_pointers(addr, len);
-        Some(Mapping { addr, len })
+    /// # Safety
+    /// The caller gives up the huge block at `addr`.
+    pub unsafe fn of(addr: usize) -> Mapping {
+        // SAFETY: `Mapping::block` wrote both words, outside the bytes that it handed out.
+        unsafe { Mapping::at(addr - pointer::<usize>(addr).sub(1).read()) }
     }
 
     /// # Safety
-    /// The caller gives up the huge block of `size` bytes at `addr`.
-    pub unsafe fn of(addr: usize, size: usize) -> Mapping {
-        Mapping { addr, len: length(size) }
+    /// The caller gives up the mapping at `base`, which has held a block.
+    unsafe fn at(base: usize) -> Mapping {
+        // SAFETY: `Mapping::block` wrote this word, outside the bytes that it handed out.
+        Mapping { base, len: unsafe { pointer::<usize>(base).read() } }
     }
 
-    /// Makes the mapping suit `layout` without copying. Returns whether it now does.
-    pub fn resize(&mut self, layout: Layout, budget: &Budget, limit: Limit) -> bool {
-        let len = length(layout.size());
-        if len == self.len || layout.align() > PAGE {
-            return len == self.len && self.addr.is_multiple_of(layout.align());
+    /// Hands the mapping over as a block that starts `offset` bytes into it, and returns its address.
+    ///
+    /// # Safety
+    /// `offset` is a multiple of a line, from one line to one slab.
+    unsafe fn block(self, offset: usize) -> usize {
+        poison::allow(self.base, offset);
+        // SAFETY: the mapping is ours and longer than a slab, so both words lie before the block.
+        unsafe {
+            pointer::<usize>(self.base).write(self.len);
+            pointer::<usize>(self.base + offset).sub(1).write(offset);
         }
-        poison::disown(self.addr, self.len);
+        self.base + offset
+    }
+
+    /// Makes the mapping at least `len` bytes long and not much longer, without copying. Returns
+    /// whether it now is.
+    fn resize(&mut self, len: usize, budget: &Budget, limit: Limit) -> bool {
+        if (len..=len + len / 16).contains(&self.len) {
+            return true;
+        }
+        // The kernel keeps huge pages whole in a move only if the length is a multiple of theirs.
+        let len = if len > self.len {
+            len.next_multiple_of(CHUNK.min(1 << (len / 16).ilog2()).max(SLAB))
+        } else {
+            len
+        };
+        poison::disown(self.base, self.len);
         // SAFETY: `self` owns the mapping, and is updated to the new one.
-        let remap = || unsafe { os::remap(self.addr, self.len, len) };
-        if let Some(addr) = budget.charge(len.saturating_sub(self.len), limit, remap) {
+        let remap = || unsafe { os::remap(self.base, self.len, len) };
+        if let Some(base) = budget.charge(len.saturating_sub(self.len), limit, remap) {
             budget.refund(self.len.saturating_sub(len));
             budget.mapped.add(len.wrapping_sub(self.len));
-            *self = Mapping { addr, len };
+            *self = Mapping { base, len };
         }
-        poison::may_hold_pointers(self.addr, self.len);
+        poison::may_hold_pointers(self.base, self.len);
         self.len == len
     }
+}
 
-    /// Gives the mapping back to the OS, and returns its length.
-    pub fn unmap(self, budget: &Budget) -> usize {
-        poison::disown(self.addr, self.len);
-        // SAFETY: `self` owns the mapping and is consumed.
-        unsafe { os::unmap(self.addr, self.len) };
-        budget.refund(self.len);
-        budget.mapped.sub(self.len);
-        self.len
+/// A place for a freed mapping. Filling it is Release and emptying it Acquire, which hands the mapping
+/// over. The rest is hints.
+#[derive(Default)]
+struct Place {
+    base: AtomicPtr<u8>,
+    len: Gauge,
+    /// When upkeep first saw the mapping here, plus one; or zero.
+    since: Gauge,
+}
+
+impl Place {
+    fn len(&self) -> Option<usize> {
+        (!self.base.load(Relaxed).is_null()).then(|| self.len.get())
+    }
+
+    fn take(&self) -> Option<Mapping> {
+        let base = self.base.swap(null_mut(), Acquire);
+        // SAFETY: the swap has handed us a mapping that `keep` put here.
+        (!base.is_null()).then(|| unsafe { Mapping::at(base.addr()) })
     }
 }
 
-/// Freed huge blocks. Each place is zero, or an address plus a length in chunks plus perhaps
-/// [`AGED`]. Filling a place is Release and emptying it Acquire, which hands the block over.
+/// The source of huge blocks, and the freed ones that are kept.
 #[derive(Default)]
-pub struct Kept([AtomicU64; HUGE_KEPT]);
-
-fn length_in(place: u64) -> usize {
-    (place % AGED) as usize * CHUNK
+pub struct HugeBlocks {
+    /// How long freed ones are kept.
+    pub retention: Retention,
+    habits: Habits,
+    serial: Gauge,
+    /// One more than the highest place that has been used.
+    used: Gauge,
+    places: Array<Place, HUGE_KEPT>,
 }
 
-fn take_from(place: &AtomicU64) -> Option<Mapping> {
-    (place.load(Relaxed) != 0).then_some(())?;
-    let word = place.swap(0, Acquire);
-    (word != 0).then(|| Mapping { addr: word as usize & !(PAGE - 1), len: length_in(word) })
-}
+impl HugeBlocks {
+    fn places(&self) -> &[Place] {
+        &self.places[..self.used.get()]
+    }
 
-impl Kept {
-    /// Keeps a freed block if there is room, and otherwise unmaps it.
-    pub fn put(&self, mapping: Mapping, budget: &Budget) {
-        let word = (mapping.addr + mapping.len / CHUNK) as u64;
-        let fill = |place: &AtomicU64| place.compare_exchange(0, word, Release, Relaxed).is_ok();
-        let keep = mapping.len <= HUGE_KEPT_MAX && budget.has_room(0, Limit::Obey);
-        if !(keep && self.0.iter().any(fill)) {
-            mapping.unmap(budget);
+    /// The kept mapping whose length is nearest to `len`.
+    fn take_nearest(&self, len: usize) -> Option<Mapping> {
+        let lengths = self.places().iter().filter_map(|place| Some((place.len()?, place)));
+        lengths.min_by_key(|(kept, _)| kept.abs_diff(len))?.1.take()
+    }
+
+    /// Makes a block. Returns its address, and the bytes that had to be committed for it.
+    pub fn alloc(
+        &self,
+        layout: Layout,
+        zeroed: bool,
+        budget: &Budget,
+        limit: Limit,
+    ) -> Option<(usize, usize)> {
+        let (len, align) = (length(layout), layout.align());
+        let mut reused = None;
+        if !zeroed
+            && align <= PAGE
+            && budget.has_room(0, limit)
+            && let Some(mut mapping) = self.take_nearest(len)
+        {
+            let before = mapping.len;
+            if mapping.resize(len, budget, limit) {
+                self.retention.note_purge(before.saturating_sub(mapping.len));
+                reused = Some((mapping.len.saturating_sub(before), mapping));
+            } else {
+                self.keep(mapping, budget);
+            }
+        }
+        let (added, mapping) = match reused {
+            Some(reused) => reused,
+            None => (len, self.map(layout, budget, limit)?),
+        };
+        self.retention.note_commit(added);
+        self.serial.set(self.serial.get().wrapping_add(1));
+        let offset = match stagger(self.serial.get(), align.max(LINE)) {
+            0 => align.clamp(LINE, SLAB),
+            offset => offset,
+        };
+        // SAFETY: both arms give whole lines, and no more than `length` has allowed for.
+        Some((unsafe { mapping.block(offset) }, added))
+    }
+
+    /// Makes a mapping of zeroes. A kept one goes in its place, so that keeping never raises the peak.
+    fn map(&self, layout: Layout, budget: &Budget, limit: Limit) -> Option<Mapping> {
+        let (len, align) = (length(layout), layout.align());
+        let base = budget.charge(len, limit, || {
+            let base =
+                os::reserve_skewed(len, align.max(PAGE), if align > SLAB { SLAB } else { 0 })?;
+            // SAFETY: the mapping is new, and ours.
+            unsafe {
+                if !os::commit(base, len) {
+                    os::unmap(base, len);
+                    return None;
+                }
+            }
+            Some(base)
+        })?;
+        budget.mapped.add(len);
+        poison::may_hold_pointers(base, len);
+        os::prefer_huge_pages(base, len, false);
+        // SAFETY: the mapping is ours, and committed.
+        unsafe { pointer::<usize>(base).write_volatile(len) };
+        self.habits.advise(base, len);
+        if let Some(kept) = self.take_nearest(len) {
+            self.unmap(kept, budget);
+        }
+        Some(Mapping { base, len })
+    }
+
+    /// Makes a block suit `layout` without copying. Returns its address, and the bytes that it grew by.
+    ///
+    /// # Safety
+    /// The caller owns the huge block at `addr`, and after a success only the result.
+    pub unsafe fn resize(
+        &self,
+        addr: usize,
+        layout: Layout,
+        budget: &Budget,
+    ) -> Option<(usize, usize)> {
+        // SAFETY: on failure the mapping is as it was, and the caller keeps it.
+        let mut mapping = unsafe { Mapping::of(addr) };
+        let (offset, before) = (addr - mapping.base, mapping.len);
+        let len = (offset + layout.size()).next_multiple_of(SLAB);
+        if addr & (layout.align() - 1) != 0 || layout.align() > PAGE && len != before {
+            return None;
+        }
+        if len > before && huge_pages::is_filled(mapping.base) {
+            os::prefer_huge_pages(mapping.base, before, true);
+        }
+        if !mapping.resize(len, budget, Limit::Ignore) {
+            return None;
+        }
+        let added = mapping.len.saturating_sub(before);
+        self.retention.note_commit(added);
+        // SAFETY: the offset is the one that the block had.
+        Some((unsafe { mapping.block(offset) }, added))
+    }
+
+    /// Keeps a freed mapping if there is room, and otherwise unmaps it.
+    pub fn keep(&self, mapping: Mapping, budget: &Budget) {
+        let worth_keeping = mapping.len <= HUGE_KEPT_MAX.max(self.retention.allowance());
+        if worth_keeping && budget.has_room(0, Limit::Obey) {
+            for (index, place) in self.places.iter().enumerate() {
+                if place.len().is_some() {
+                    continue;
+                }
+                self.used.raise(index + 1);
+                let base = pointer(mapping.base);
+                if place.base.compare_exchange(null_mut(), base, Release, Relaxed).is_ok() {
+                    place.len.set(mapping.len);
+                    return place.since.set(0);
+                }
+            }
+        }
+        self.retention.note_purge(self.unmap(mapping, budget));
+    }
+
+    /// Gives a mapping back to the OS, and returns its length.
+    fn unmap(&self, mapping: Mapping, budget: &Budget) -> usize {
+        self.habits.learn();
+        poison::disown(mapping.base, mapping.len);
+        // SAFETY: the mapping is ours, and is consumed.
+        unsafe { os::unmap(mapping.base, mapping.len) };
+        budget.refund(mapping.len);
+        budget.mapped.sub(mapping.len);
+        mapping.len
+    }
+
+    /// Unmaps the shortest kept mapping, unless such memory keeps being needed.
+    pub fn make_way(&self, budget: &Budget) {
+        if self.bytes() > self.retention.spared()
+            && let Some(mapping) = self.take_nearest(0)
+        {
+            self.retention.note_purge(self.unmap(mapping, budget));
         }
     }
 
-    /// Takes the block whose length is nearest to what `size` bytes need.
-    pub fn take(&self, size: usize) -> Option<Mapping> {
-        let lengths = self.0.iter().map(|place| (length_in(place.load(Relaxed)), place));
-        let nearest =
-            lengths.filter(|&(len, _)| len != 0).min_by_key(|(len, _)| len.abs_diff(length(size)));
-        take_from(nearest?.1)
+    /// Unmaps what has been kept for long enough. Returns the bytes released.
+    pub fn decay(&self, now: u32, budget: &Budget) -> usize {
+        self.retention.start_round();
+        let mut released = 0;
+        for place in self.places() {
+            let Some(len) = place.len() else { continue };
+            match place.since.get().checked_sub(1) {
+                None => place.since.set((now as usize).wrapping_add(1)),
+                Some(since) if self.retention.is_due(len, age(since as u32, now)) => {
+                    released += place.take().map_or(0, |mapping| self.unmap(mapping, budget));
+                }
+                Some(_) => {}
+            }
+        }
+        released
     }
 
-    /// Unmaps every block, or only those that were here at the last call. Returns their bytes.
-    pub fn purge(&self, all: bool, budget: &Budget) -> usize {
-        let age = |word| (word != 0 && word & AGED == 0).then_some(word | AGED);
-        let due = |place: &&AtomicU64| all || place.fetch_update(Relaxed, Relaxed, age).is_err();
-        self.0.iter().filter(due).filter_map(take_from).map(|mapping| mapping.unmap(budget)).sum()
+    /// Unmaps everything that is kept. Returns the bytes released.
+    pub fn purge(&self, budget: &Budget) -> usize {
+        self.places().iter().filter_map(Place::take).map(|kept| self.unmap(kept, budget)).sum()
     }
 
     /// The bytes kept.
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|place| length_in(place.load(Relaxed))).sum()
+        self.places().iter().filter_map(Place::len).sum()
     }
 }

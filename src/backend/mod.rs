@@ -2,6 +2,11 @@
 
 pub mod bitmap;
 pub mod budget;
+pub mod holes;
 pub mod huge;
+pub mod huge_pages;
+pub mod large;
+pub mod purge;
+pub mod retention;
 pub mod segment;
 pub mod supply;

@@ -3,60 +3,63 @@
 pub mod scavenge;
 pub mod upkeep;
 
-use crate::backend::huge::{self, Kept, Mapping};
+use crate::backend::huge::{self, HugeBlocks};
 use crate::backend::supply::{Block, Supply, Want};
 use crate::config::{
-    HUGE_SPARES, RECLAIM_PASSES, SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS, SLAB,
+    SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS, SLAB, SPARE_HEAPS, SPARED_BYTES,
 };
-use crate::heap::{Heap, Private};
-use crate::pool::scavenge::Pass;
-use crate::pool::upkeep::Upkeep;
+use crate::record::Record;
 use crate::record::registry::{Bookmark, Registry};
+use crate::slab::HeldSlab;
+use crate::sys::os;
 use crate::types::Limit;
 use core::alloc::Layout;
 use crossbeam_utils::CachePadded;
+use scavenge::{Pass, Urgency};
+use upkeep::Upkeep;
 
 /// All of a process's allocator but its thread-locals.
+#[derive(Default)]
 #[repr(C)]
-#[cfg_attr(loom, derive(Default))]
 pub struct Pool {
     /// The clock-driven work.
     pub upkeep: CachePadded<Upkeep>,
     /// Every heap.
-    pub heaps: Registry<Private>,
-    /// Freed huge blocks.
-    pub kept: Kept,
+    pub heaps: Registry,
+    /// The huge blocks.
+    pub huge: HugeBlocks,
     /// The pass that growth drives.
-    scavenger: Pass<Private>,
+    scavenger: Pass,
     /// Where the search for dead threads goes on.
-    reaper: Bookmark<Private>,
+    reaper: Bookmark,
     /// The slabs.
     pub supply: Supply,
 }
 
 impl Pool {
-    /// A pool that has no memory yet.
-    #[cfg(not(loom))]
+    /// A pool that has no memory yet. Unlike the default, it can start a static.
     pub const fn new() -> Pool {
         // SAFETY: a pool is atomic integers and pointers.
         unsafe { core::mem::zeroed() }
     }
 
-    /// Leases a heap, if there is memory for its record.
-    pub fn lease(&'static self) -> Option<Heap> {
-        let want = Want { slabs: 1, align: 1, limit: Limit::Ignore, eager: false };
+    /// Leases a record, if there is memory for one.
+    pub fn lease_record(&self) -> Option<&'static Record> {
         let mut is_short = false;
-        let record = loop {
+        loop {
             let reaped = || self.reap(SCAVENGE_HEAPS).then(|| self.heaps.lease())?;
             if let Some(record) =
                 self.heaps.lease().or_else(reaped).or_else(|| self.heaps.lease_new())
             {
-                break record;
+                return Some(record);
             }
-            match self.take(want).map(|slab| self.heaps.stock(slab)) {
-                Some(Ok(())) => {}
-                // SAFETY: the slab is still ours.
-                Some(Err(slab)) => unsafe { self.supply.release(slab.addr, 1) },
+            match self.take(Want::slabs(1, Limit::Ignore)) {
+                // SAFETY: the slab is ours, and still is if it comes back.
+                Some(slab) => unsafe {
+                    if let Err(slab) = self.heaps.stock(slab) {
+                        self.supply.release(slab.addr, 1, false);
+                    }
+                },
                 None if is_short => return None,
                 // This may free a record as well as a slab.
                 None => {
@@ -64,23 +67,46 @@ impl Pool {
                     self.reclaim();
                 }
             }
+        }
+    }
+
+    /// Hands a heap's memory on, and its record to the next thread. If threads are leaving in a crowd,
+    /// no next one is in sight, and what is free of its slabs in hand is purged.
+    ///
+    /// # Safety
+    /// The caller has the lease and gives it up. It has not entered the record, or has left it.
+    pub unsafe fn end_lease(&self, record: &'static Record) {
+        let is_crowd = self.heaps.exits.get() >= SPARE_HEAPS;
+        let let_go = |slab: HeldSlab| match is_crowd {
+            true => scavenge::purge_now(&self.supply, slab),
+            false => slab.go_home(),
         };
-        // SAFETY: the lease is ours.
-        Some(unsafe { Heap::new(self, record) })
+        // SAFETY: the lease is ours until the last line, by when we have left the record.
+        unsafe {
+            if let Some(mut inside) = record.enter() {
+                inside.empty(&self.supply, let_go);
+            }
+            self.heaps.end_lease(record);
+        }
     }
 
     /// Ends the leases of dead threads among the next `count` heaps. Returns whether there were any.
-    pub fn reap(&'static self, count: usize) -> bool {
+    pub fn reap(&self, count: usize) -> bool {
         let mut reaped = false;
         for record in self.heaps.round_from(self.reaper.get(), count) {
             self.reaper.set(record.next());
-            if record.exit_watch.saw_death() {
-                // SAFETY: the lessee is dead, and the exit_watch tells only us.
-                unsafe { Heap::new(self, record) }.end_lease();
-                reaped = true;
-            }
+            reaped |= self.reap_one(record);
         }
         reaped
+    }
+
+    fn reap_one(&self, record: &'static Record) -> bool {
+        let is_dead = record.exit_watch.saw_death();
+        if is_dead {
+            // SAFETY: the lessee is dead, and the watch tells only us.
+            unsafe { self.end_lease(record) };
+        }
+        is_dead
     }
 
     /// Takes slabs: dirty ones if there are any, else new ones.
@@ -93,69 +119,83 @@ impl Pool {
     pub fn grow(&self, want: Want) -> Option<Block> {
         self.scavenge(want.slabs);
         self.supply.reuse(want).or_else(|| {
-            if let Some(mapping) = self.kept.take(0) {
-                mapping.unmap(&self.supply.budget);
-            }
+            self.huge.make_way(&self.supply.budget);
             self.supply.grow(want)
         })
     }
 
-    /// Looks for empty slabs, with an effort in proportion to the `slabs` that are needed.
+    /// Looks for unused memory, with an effort in proportion to the `slabs` that are needed.
     fn scavenge(&self, slabs: usize) {
-        let step = || self.scavenger.step(&self.heaps, &self.supply, SCAVENGE_SLABS + 2 * slabs);
+        let urgency = Urgency::Growth(os::now_ms() as u32);
+        let step = || self.scavenger.step(self, urgency, SCAVENGE_SLABS + 2 * slabs).is_last;
         let resumed = self.scavenger.has_begun();
         if step() && resumed {
             step();
         }
     }
 
-    /// Makes a huge block.
-    pub fn map_huge(&self, layout: Layout, zeroed: bool, limit: Limit) -> Option<Mapping> {
-        let budget = &self.supply.budget;
-        // A kept block that does not serve is unmapped, so that keeping blocks never raises the peak.
-        if let Some(mut mapping) = self.kept.take(layout.size()) {
-            if !zeroed && budget.has_room(0, limit) && mapping.resize(layout, budget, limit) {
-                return Some(mapping);
-            }
-            mapping.unmap(budget);
+    /// Makes a huge block, and returns its address.
+    pub fn alloc_huge(&self, layout: Layout, zeroed: bool, limit: Limit) -> Option<usize> {
+        let (addr, added) = self.huge.alloc(layout, zeroed, &self.supply.budget, limit)?;
+        self.make_room(added);
+        Some(addr)
+    }
+
+    /// Whether a huge block that has been refused would still be if granule gave up all its memory.
+    pub fn is_hopeless(&self, layout: Layout, limit: Limit) -> bool {
+        let (budget, len) = (&self.supply.budget, huge::length(layout));
+        let Some(beyond) = len.checked_sub(budget.mapped.get()).filter(|&bytes| bytes > 0) else {
+            return false;
+        };
+        if !budget.has_room(len.saturating_sub(budget.committed()), limit) {
+            budget.limit_hits.add(1);
+            return true;
         }
-        let mapping = Mapping::new(layout, budget, limit)?;
-        self.make_room(huge::length(layout.size()));
-        Some(mapping)
+        !os::could_commit(beyond)
     }
 
     /// Purges spare slabs to make up for `bytes` of a huge block that are about to be touched.
     pub fn make_room(&self, bytes: usize) {
-        self.scavenge(bytes / SLAB);
-        self.supply.purge_up_to(bytes.min(self.supply.purgeable().saturating_sub(HUGE_SPARES)));
+        if bytes > 0 {
+            let retention = &self.supply.slab_retention;
+            self.scavenge(bytes / SLAB);
+            let spared = retention.spared().max(*SPARED_BYTES.start());
+            let spare = self.supply.purgeable().saturating_sub(spared);
+            retention.note_purge(self.supply.purge_up_to(bytes.min(spare)));
+        }
     }
 
     /// Retires every empty slab that is queued.
     pub fn collect(&self) {
-        Pass::default().step(&self.heaps, &self.supply, usize::MAX);
+        Pass::default().step(self, Urgency::Collect, usize::MAX);
     }
 
-    /// Retires every empty slab that is not in a running thread's hand.
-    pub fn reclaim(&'static self) {
-        self.reap(usize::MAX);
-        // A queue looks empty while another thread works on it, so one pass can miss a whole class.
-        for _ in 0..RECLAIM_PASSES {
-            let before = self.supply.purgeable();
-            self.collect();
-            if !scavenge::wait_for_passes(&self.heaps) && self.supply.purgeable() == before {
-                break;
-            }
+    /// Empties every heap that is not in use, and then retires every empty slab and purges the free
+    /// pages of the others.
+    pub fn reclaim(&self) {
+        for record in self.heaps.iter() {
+            let _ = self.reap_one(record) || record.visit(&self.supply);
         }
         scavenge::lap(&self.supply, 0..self.supply.places() * SEGMENT_SLABS);
+        Pass::default().step(self, Urgency::Now, usize::MAX);
     }
 
-    /// Gives all free slabs and kept blocks back to the OS. Returns the bytes released.
-    pub fn purge(&self) -> usize {
-        self.kept.purge(true, &self.supply.budget) + self.supply.purge_up_to(usize::MAX)
+    /// Gives all free slabs and kept blocks back to the OS.
+    pub fn purge(&self) {
+        self.huge.purge(&self.supply.budget);
+        self.supply.purge_up_to(usize::MAX);
+        for retention in self.retentions() {
+            retention.reset();
+        }
     }
 
-    /// Bytes that [`Pool::purge`] would release.
+    fn retentions(&self) -> [&crate::backend::retention::Retention; 3] {
+        [&self.supply.slab_retention, &self.supply.page_retention, &self.huge.retention]
+    }
+
+    /// Bytes in free slabs and blocks.
     pub fn purgeable(&self) -> usize {
-        self.kept.bytes() + self.supply.purgeable()
+        let hot_slabs: usize = self.heaps.iter().map(|record| record.hot_blocks().1).sum();
+        hot_slabs * SLAB + self.huge.bytes() + self.supply.purgeable()
     }
 }

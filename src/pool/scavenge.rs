@@ -1,85 +1,144 @@
-//! Finding memory that its heap is not using. No free notices that a slab has become empty, so
-//! somebody has to look: a heap about to grow the process, upkeep, or `trim`.
+//! Finding memory that its heap is not using. No free notices that a slab or a page has become empty,
+//! so somebody has to look: a heap about to grow the process, upkeep, or `trim`.
 
+use super::Pool;
+use crate::backend::purge::age;
 use crate::backend::supply::Supply;
 use crate::class::{CLASSES, Class};
-use crate::config::{IDLE_GROWTH, PATIENCE, SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS};
-use crate::record::registry::{Bookmark, Record, Registry};
+use crate::config::{IDLE_GROWTH, IDLE_MS, IDLE_WHILE_GROWING_MS};
+use crate::config::{SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS};
+use crate::record::Record;
+use crate::record::registry::{Bookmark, Registry};
 use crate::slab::HeldSlab;
 use crate::sys::sync::Gauge;
 use core::ops::Range;
 
-/// A pass over every heap's queues that retires the empty slabs, made in steps. Threads that step
-/// at the same time can only make it repeat or skip some.
-pub struct Pass<P: 'static> {
+/// Why a pass is made, and so what it does besides retiring empty slabs.
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    /// Nothing.
+    Collect,
+    /// At this time, it empties idle heaps, and purges pages that have been free for long enough.
+    Upkeep(u32),
+    /// At this time, it empties heaps that have just gone idle, and purges the pages of idle classes.
+    Growth(u32),
+    /// It purges every free page.
+    Now,
+}
+
+/// What one step of some work came to.
+#[derive(Clone, Copy, Default)]
+pub struct Step {
+    /// Whether it ended the work, so that the next begins afresh.
+    pub is_last: bool,
+    /// Whether it found any memory.
+    pub is_useful: bool,
+}
+
+/// A pass over every heap's queues, made in steps. Threads that step at the same time can only make it
+/// repeat or skip some.
+#[derive(Default)]
+pub struct Pass {
     /// The heap being visited; none before the first step.
-    record: Bookmark<P>,
+    record: Bookmark,
     class: Gauge,
-    /// The most slabs still to see in that class, or zero on arrival. It ends a visit that would
-    /// otherwise go on for as long as a busy owner keeps requeueing.
-    left: Gauge,
+    /// Whether the pass has begun on that class, and with which turn of its queue it ends there.
+    is_in_queue: Gauge,
+    last_turn: Gauge,
 }
 
-impl<P> Default for Pass<P> {
-    fn default() -> Self {
-        Pass { record: Bookmark::default(), class: Gauge::default(), left: Gauge::default() }
-    }
-}
-
-impl<P> Pass<P> {
+impl Pass {
     /// Whether the pass is under way.
     pub fn has_begun(&self) -> bool {
         self.record.get().is_some()
     }
 
-    /// Inspects up to `budget` slabs. Returns whether the pass ended; the next step begins another.
-    pub fn step(&self, heaps: &Registry<P>, supply: &Supply, mut budget: usize) -> bool {
-        let mut record = self.record.get().or_else(|| heaps.iter().next());
-        let (mut class, mut left) = (self.class.get(), self.left.get());
-        while let Some(heap) = record.filter(|_| budget > 0) {
+    /// Inspects about `slabs` slabs.
+    pub fn step(&self, pool: &Pool, urgency: Urgency, mut slabs: usize) -> Step {
+        let mut record = self.record.get().or_else(|| pool.heaps.iter().next());
+        let mut class = self.class.get();
+        let mut last_turn = (self.is_in_queue.get() != 0).then(|| self.last_turn.get() as u32);
+        let mut is_useful = false;
+        while let Some(heap) = record.filter(|_| slabs > 0) {
             if class >= CLASSES {
-                (record, class, left) = (heap.next(), 0, 0);
-                budget = budget.saturating_sub(SCAVENGE_SLABS / SCAVENGE_HEAPS / 2);
+                (record, class, last_turn) = (heap.next(), 0, None);
+                slabs = slabs.saturating_sub(SCAVENGE_SLABS / SCAVENGE_HEAPS / 2);
                 continue;
             }
-            let home = heap.home(Class::at(class));
-            if home.is_empty() {
-                left = 0;
-            } else {
-                home.visitors.add(1);
-                if left == 0 {
-                    home.gather();
-                    left = home.slabs.get();
-                }
-                while left > 0 && budget > 0 {
-                    left =
-                        home.pop_gathered().map(|slab| supply.retire(slab)).map_or(0, |_| left - 1);
-                    budget -= 1;
-                }
-                home.visitors.sub(1);
+            if class == 0 && last_turn.is_none() {
+                is_useful |= empty_if_idle(pool, heap, urgency);
             }
-            class += usize::from(left == 0);
+            let home = heap.home(Class::at(class));
+            let last = *last_turn.get_or_insert_with(|| home.turn().wrapping_add(1));
+            if let Some(slab) = home.pop_until(last) {
+                is_useful |= inspect(&pool.supply, heap, slab, urgency);
+                slabs -= 1;
+            } else {
+                (class, last_turn) = (class + 1, None);
+            }
         }
         self.record.set(record);
         self.class.set(class);
-        self.left.set(left);
-        record.is_none()
+        self.is_in_queue.set(last_turn.is_some().into());
+        self.last_turn.set(last_turn.unwrap_or(0) as usize);
+        Step { is_last: record.is_none(), is_useful }
     }
 }
 
-/// Gives other threads' passes time to leave the queues, but not for ever, since in a forked child
-/// they never do. Returns whether there were any.
-pub fn wait_for_passes<P>(heaps: &Registry<P>) -> bool {
-    let is_visited =
-        |heap: &Record<P>| Class::all().any(|class| heap.home(class).visitors.get() > 0);
-    let mut waits = 0;
-    for heap in heaps.iter() {
-        while waits < PATIENCE && is_visited(heap) {
-            std::thread::yield_now();
-            waits += 1;
+fn empty_if_idle(pool: &Pool, record: &'static Record, urgency: Urgency) -> bool {
+    let is_idle = match urgency {
+        Urgency::Upkeep(now) => record.pace.idle_ms(now) >= IDLE_MS,
+        Urgency::Growth(now) => record.pace.idle_ms(now) >= IDLE_WHILE_GROWING_MS,
+        Urgency::Collect | Urgency::Now => false,
+    };
+    is_idle && record.is_leased() && (pool.reap_one(record) || record.visit(&pool.supply))
+}
+
+/// Whether the heap has not needed a slab of this class while the process grew.
+fn is_idle(record: &Record, class: Class, supply: &Supply) -> bool {
+    let growth = supply.budget.growth.get().wrapping_sub(record.home(class).needed_at.get());
+    growth.cast_signed() >= IDLE_GROWTH as isize && record.hot_slots(class) == 0
+}
+
+/// Retires one of the record's slabs, or sees to its free pages and sends it home again. Returns
+/// whether it found any memory.
+fn inspect(supply: &Supply, record: &Record, slab: HeldSlab, urgency: Urgency) -> bool {
+    let Err(slab) = supply.retire(slab, false) else { return true };
+    let (free, since) = slab.free_pages();
+    let found = match urgency {
+        Urgency::Upkeep(now) if free > 0 => {
+            let is_due = supply.page_retention.is_due(free, age(since, now));
+            if is_due {
+                supply.purge_pages(&slab);
+            }
+            is_due
         }
+        Urgency::Upkeep(now) => slab.has_changed() && slab.look_for_free_pages(now) > 0,
+        Urgency::Growth(now) if is_idle(record, slab.class(), supply) => {
+            if slab.has_changed() {
+                slab.look_for_free_pages(now);
+            }
+            supply.purge_pages(&slab);
+            false
+        }
+        Urgency::Now => {
+            slab.look_for_free_pages(since);
+            supply.purge_pages(&slab);
+            false
+        }
+        Urgency::Growth(_) | Urgency::Collect => false,
+    };
+    slab.go_home();
+    found
+}
+
+/// Purges what is free of a slab, and sends any rest home.
+pub fn purge_now(supply: &Supply, slab: HeldSlab) {
+    if let Err(slab) = supply.retire(slab, true) {
+        slab.look_for_free_pages(0);
+        supply.purge_pages(&slab);
+        slab.go_home();
     }
-    waits > 0
 }
 
 /// Looks for frees that went unnoticed (rule 4) in these slabs, numbered across all segments.
@@ -88,9 +147,10 @@ pub fn lap(supply: &Supply, slabs: Range<usize>) {
         |slab| Some(&supply.segment(slab / SEGMENT_SLABS)?.descriptors[slab % SEGMENT_SLABS]);
     for slab in slabs.filter_map(|slab| descriptor(slab)?.unpark()) {
         if slab.is_full() {
-            slab.close();
-        } else {
-            supply.retire(slab.shut());
+            let hot = slab.is_hot();
+            slab.close(hot);
+        } else if let Err(slab) = supply.retire(slab.shut(), false) {
+            slab.go_home();
         }
     }
 }
@@ -99,39 +159,21 @@ pub fn lap(supply: &Supply, slabs: Range<usize>) {
 ///
 /// The slab may have live objects, which would then share cache lines with the adopter's. So the
 /// donor's thread has to be gone, or long idle in this class.
-pub fn adopt<P>(
-    heaps: &Registry<P>,
-    supply: &Supply,
-    class: Class,
-    donor: &mut Option<&'static Record<P>>,
-) -> Option<HeldSlab> {
-    let growth = supply.budget.growth.get();
-    heaps.round_from(*donor, 2 * SCAVENGE_HEAPS).find_map(|record| {
+pub fn adopt(pool: &Pool, class: Class, donor: &mut Option<&'static Record>) -> Option<HeldSlab> {
+    for record in pool.heaps.round_from(*donor, 2 * SCAVENGE_HEAPS) {
         *donor = Some(record);
         let home = record.home(class);
-        let idle = growth.wrapping_sub(home.needed_at.get()) as isize >= IDLE_GROWTH as isize;
-        (idle || !record.is_leased()).then(|| home.pop())?
-    })
+        if !home.is_empty()
+            && (is_idle(record, class, &pool.supply) || !record.is_leased())
+            && let Some(slab) = home.pop()
+        {
+            return Some(slab);
+        }
+    }
+    None
 }
 
 /// Takes a queued slab of `class` from any heap, as a last resort.
-///
-/// A pass hides a queue while it works on it. Since the alternative is to fail, this gives passes
-/// time to move on; but not for ever, since in a forked child one never does.
-pub fn commandeer<P>(heaps: &Registry<P>, class: Class) -> Option<HeldSlab> {
-    for _ in 0..PATIENCE {
-        let mut hidden = false;
-        for home in heaps.iter().map(|record| record.home(class)) {
-            hidden |= home.visitors.get() > 0;
-            if let Some(slab) = home.pop() {
-                return Some(slab);
-            }
-            hidden |= home.visitors.get() > 0;
-        }
-        if !hidden {
-            break;
-        }
-        std::thread::yield_now();
-    }
-    None
+pub fn commandeer(heaps: &Registry, class: Class) -> Option<HeldSlab> {
+    heaps.iter().find_map(|record| record.home(class).pop())
 }

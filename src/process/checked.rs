@@ -8,7 +8,7 @@ use crate::class::{Class, Route};
 use crate::config::{SEGMENT, SLAB, WIDE_SLABS};
 use crate::process::thread::POOL;
 use crate::slab::markers::{FREE, Marker, TAKEN};
-use crate::slab::{self, Descriptor};
+use crate::slab::{Descriptor, Slot};
 use crate::sys::poison::{self, CHECKED, fault};
 use crate::sys::sync::{Acquire, Relaxed, Release};
 use core::alloc::Layout;
@@ -37,7 +37,7 @@ fn by_route(layout: Layout, work: impl FnOnce(Route)) {
 /// The caller owns the memory at `addr`, which came by the layout's route.
 #[inline(always)]
 pub unsafe fn allocated(addr: usize, layout: Layout) {
-    // SAFETY: the contract.
+    // SAFETY: the memory is the caller's, and a slot is still as it was poisoned.
     by_route(
         layout,
         #[inline(always)]
@@ -78,7 +78,7 @@ pub unsafe fn freeing(addr: usize, layout: Layout) {
 /// The caller owns the memory at `addr`, which suits `new`.
 #[inline(always)]
 pub unsafe fn resized(addr: usize, new: Layout) {
-    // SAFETY: the contract.
+    // SAFETY: the memory is the caller's, and came by this route.
     by_route(new, move |route| unsafe {
         record(addr, route, Some(new));
         if let Route::Slot(class) = route {
@@ -113,6 +113,11 @@ fn pack(layout: Layout) -> u64 {
     (layout.size().max(1) as u64) << 6 | u64::from(layout.align().trailing_zeros())
 }
 
+/// A large block's layout, and where in its slab it starts.
+fn pack_large(addr: usize, layout: Layout) -> u64 {
+    ((addr % SLAB) as u64) << 32 | pack(layout)
+}
+
 fn size_in(packed: u64) -> usize {
     (packed >> 6) as usize
 }
@@ -123,14 +128,16 @@ fn size_in(packed: u64) -> usize {
 /// The caller owns the memory at `addr`, which came by this route.
 #[inline(always)]
 unsafe fn record(addr: usize, route: Route, live: Option<Layout>) {
-    // SAFETY: the contract; a slot's owner is its marker's only writer.
+    // SAFETY: the memory is the caller's, and a slot's owner is its marker's only writer.
     unsafe {
         match route {
             _ if !CHECKED => {}
             Route::Slot(class) => {
-                (*slab::marker_of(addr, class)).store(live.map_or(TAKEN, seal), Relaxed)
+                (*Slot::at(addr, class).marker()).store(live.map_or(TAKEN, seal), Relaxed)
             }
-            Route::Large(_) => Descriptor::of(addr).block.set(live.map_or(0, pack) as usize),
+            Route::Large => {
+                Descriptor::of(addr).block.store(live.map_or(0, |it| pack_large(addr, it)), Relaxed)
+            }
             Route::Huge => record_huge(addr, live),
         }
     }
@@ -143,9 +150,8 @@ fn check(addr: usize, route: Route, layout: Layout) {
         Route::Slot(class) => {
             marker(addr, class).is_some_and(|marker| marker.load(Relaxed) == seal(layout))
         }
-        Route::Large(_) => {
-            addr.is_multiple_of(SLAB)
-                && descriptor(addr).is_some_and(|first| first.block.get() as u64 == pack(layout))
+        Route::Large => {
+            descriptor(addr).is_some_and(|it| it.block.load(Relaxed) == pack_large(addr, layout))
         }
         Route::Huge => {
             live_huge(addr).map_or(HUGE_OVERFLOWED.load(Relaxed), |live| live == pack(layout))
@@ -182,7 +188,7 @@ fn marker(addr: usize, class: Class) -> Option<&'static Marker> {
         && slab + class.offset_of(slot) == addr;
     // SAFETY: it is such a slot. If the caller is at fault its slab may be retiring just now, and
     // the program is about to be stopped one way or another.
-    valid.then(|| unsafe { &*slab::marker_of(addr, class) })
+    valid.then(|| unsafe { &*Slot::at(addr, class).marker() })
 }
 
 #[cold]
@@ -206,8 +212,10 @@ extern "C" fn diagnose(addr: usize, layout: Layout) -> ! {
     }
     // The live large block that covers the address, if any.
     let starts = (addr & !(SEGMENT - 1)..=addr).step_by(SLAB);
-    let mut blocks =
-        starts.filter_map(|start| Some((start, size_in(descriptor(start)?.block.get() as u64))));
+    let mut blocks = starts.filter_map(|slab| {
+        let packed = descriptor(slab)?.block.load(Relaxed);
+        (packed != 0).then(|| (slab + (packed >> 32) as usize, size_in(packed % (1 << 32))))
+    });
     match blocks.find(|&(start, size)| addr < start + size) {
         None => fault("double free", addr, claimed),
         Some((start, size)) if start == addr => fault("wrong layout", addr, size),

@@ -7,9 +7,15 @@ use crate::types::{ClassUse, Stats};
 
 /// Purges all free memory, and returns its bytes.
 pub fn trim() -> usize {
-    if_leased(|heap| heap.flush());
+    let purged = &POOL.supply.budget.purged;
+    let before = purged.get();
+    // SAFETY: a heap calls nothing that allocates.
+    unsafe { if_leased(|heap| heap.empty()) };
     POOL.reclaim();
-    POOL.purge()
+    // Unmapping first spares those segments a purge.
+    POOL.supply.vacate();
+    POOL.purge();
+    purged.get().wrapping_sub(before)
 }
 
 /// Sets or removes the soft limit.
@@ -19,8 +25,8 @@ pub fn set_limit(bytes: Option<usize>) {
 
 /// Does all the upkeep that is due. Returns whether free memory is still waiting to be purged.
 pub fn tidy() -> bool {
-    while POOL.upkeep.tick(&POOL, os::now_ms()) {}
-    POOL.purgeable() > 0
+    while POOL.tick(os::now_ms()) {}
+    POOL.is_unsettled(os::now_ms())
 }
 
 /// Reads the counters.
@@ -40,15 +46,14 @@ pub fn stats() -> Stats {
 /// Counts the slots of each class.
 pub fn class_use() -> [ClassUse; CLASSES] {
     let mut counts = [(0, 0); CLASSES];
-    let descriptors = POOL.supply.segments().flat_map(|segment| &segment.descriptors);
+    let descriptors = POOL.supply.segments().flat_map(|segment| segment.descriptors.iter());
     for (class, free) in descriptors.filter_map(|descriptor| descriptor.census()) {
         counts[class.index()].0 += 1;
         counts[class.index()].1 += free;
     }
     core::array::from_fn(|index| {
         let (class, (slabs, marked)) = (Class::at(index), counts[index]);
-        // SAFETY: `reserved` reads only atomics.
-        let reserved = POOL.heaps.iter().map(|record| unsafe { record.private() }.reserved(class));
+        let reserved = POOL.heaps.iter().map(|record| record.reserved(class));
         let slots = slabs * class.slots();
         let free = slots.min(marked + reserved.sum::<usize>());
         ClassUse { size: class.size(), slabs, live: slots - free, free }

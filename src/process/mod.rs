@@ -5,6 +5,7 @@
 mod bulk;
 mod checked;
 mod control;
+mod free;
 mod resize;
 mod ring;
 mod route;
@@ -13,9 +14,10 @@ mod thread;
 pub use crate::ring::RawRing;
 pub use bulk::{alloc_bulk, dealloc_bulk};
 pub use control::{class_use, set_limit, stats, tidy, trim};
+pub use free::dealloc;
 pub use resize::realloc;
 pub use ring::{new_ring, ring_alloc};
-pub use route::{alloc, alloc_zeroed, dealloc};
+pub use route::{alloc, alloc_zeroed};
 
 #[cfg(test)]
 mod refusal_tests;

@@ -2,6 +2,7 @@
 
 use crate::class::Class;
 use crate::config::{LARGE_MAX, SLAB};
+use crate::heap::Heap;
 use crate::pool::Pool;
 use crate::sys::os::refusals::refuse;
 use crate::types::Limit;
@@ -31,12 +32,13 @@ fn a_first_allocation_recovers() {
     let class = Class::at(1);
     let pool = core::cell::Cell::new(None::<&'static Pool>);
     let allocate = || {
-        let Some(mut heap) = pool.get().and_then(Pool::lease) else { return false };
-        // SAFETY: the slot has just been allocated, in this class.
-        let made = heap
-            .alloc_small(class, Limit::Ignore)
-            .map(|slot| unsafe { slab::free(slot.addr().get(), class) });
-        heap.end_lease();
+        let Some(mut heap) = pool.get().and_then(Heap::lease) else { return false };
+        let made = heap.alloc(class, Limit::Ignore);
+        // SAFETY: the slot has just been allocated, in this class, and the lease is this heap's alone.
+        unsafe {
+            made.inspect(|(slot, _)| slab::free(slot.addr().get(), class));
+            heap.end_lease();
+        }
         made.is_some()
     };
     let scenario = || {

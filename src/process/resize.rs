@@ -1,12 +1,11 @@
 //! Reallocation: in place where the slot, the neighbouring slabs or the OS allow, else by copying.
 
-#![allow(improper_ctypes_definitions, reason = "as in `raw`")]
+#![allow(improper_ctypes_definitions, reason = "as in `route`")]
 
-use crate::backend::huge::{self, Mapping};
+use super::thread::{self, POOL};
+use super::{checked, free, route};
+use crate::backend::large::Large;
 use crate::class::{Class, Route, are_alike};
-use crate::config::SLAB;
-use crate::process::thread::POOL;
-use crate::process::{checked, route};
 use crate::types::Limit;
 use core::alloc::Layout;
 use core::ptr::NonNull;
@@ -14,11 +13,11 @@ use core::ptr::NonNull;
 /// Changes an allocation's layout, in place if it can. On failure the old one is intact.
 ///
 /// # Safety
-/// As for [`route::dealloc`] with `old`, except that the caller keeps the memory if this fails.
+/// As for [`free::dealloc`] with `old`, except that the caller keeps the memory if this fails.
 #[inline(always)]
 pub unsafe fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<u8>> {
     checked::expect_live(ptr.addr(), old);
-    // SAFETY: the same contract, and memory for one layout suits any that is alike.
+    // SAFETY: the memory is the caller's, and memory for one layout suits any that is alike.
     unsafe { if are_alike(old, new) { resized(ptr.addr(), new) } else { relocate(ptr, old, new) } }
 }
 
@@ -26,7 +25,7 @@ pub unsafe fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<
 /// The caller's allocation is at `addr`, and suits `new`.
 #[inline(always)]
 unsafe fn resized(addr: usize, new: Layout) -> Option<NonNull<u8>> {
-    // SAFETY: the contract.
+    // SAFETY: the memory is the caller's, and has room for the layout.
     unsafe { checked::resized(addr, new) };
     // The caller's pointer may carry permission for the old size only.
     NonNull::new(core::ptr::with_exposed_provenance_mut(addr))
@@ -36,8 +35,8 @@ unsafe fn resized(addr: usize, new: Layout) -> Option<NonNull<u8>> {
 /// As for [`realloc`].
 #[inline(never)]
 unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<u8>> {
-    // SAFETY: the contract. A new allocation cannot overlap the old one, and both hold the bytes
-    // that are copied.
+    // SAFETY: the memory is the caller's. A new allocation cannot overlap the old one, and both hold
+    // the bytes that are copied.
     unsafe {
         let in_place = match (Class::small(old), Class::small(new)) {
             (Some(from), Some(to)) => (from.index() == to.index()).then_some(ptr.addr()),
@@ -49,7 +48,7 @@ unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<
         }
         let moved = route::alloc(new, Limit::Ignore)?;
         moved.as_ptr().copy_from_nonoverlapping(ptr, old.size().min(new.size()));
-        route::dealloc(ptr, old);
+        free::dealloc(ptr, old);
         Some(moved)
     }
 }
@@ -60,29 +59,29 @@ unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<
 /// As for [`realloc`].
 #[inline(never)]
 unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> {
-    // SAFETY: the caller owns the block, and after a success only what the new layout covers.
+    let supply = &POOL.supply;
+    // SAFETY: the caller owns the block, and after a success only what the new layout covers. The
+    // record is this thread's, or is never leased.
     unsafe {
         match (Route::of(old), Route::of(new)) {
             (Route::Slot(from), Route::Slot(to)) if from.index() == to.index() => Some(addr),
-            (Route::Large(from), Route::Large(to)) if addr & (new.align() - 1) == 0 => {
-                if to < from {
-                    POOL.supply.release(addr + to * SLAB, from - to);
-                }
-                (to <= from || POOL.supply.extend(addr, from, to - from)).then_some(addr)
+            (Route::Large, Route::Large) => {
+                let mut block = Large::of(addr, old.size());
+                // One of the thread's own hot blocks may be what is in the way.
+                let make_way =
+                    || thread::record().try_enter().is_some_and(|it| it.blocks().release(supply));
+                (block.resize(supply, new) || make_way() && block.resize(supply, new))
+                    .then_some(addr)
             }
             (Route::Huge, Route::Huge) => {
-                let mut mapping = Mapping::of(addr, old.size());
                 // Once the block has moved, its old address may be another thread's.
                 checked::moving(addr);
-                if !mapping.resize(new, &POOL.supply.budget, Limit::Ignore) {
+                let Some((addr, added)) = POOL.huge.resize(addr, new, &supply.budget) else {
                     checked::resized(addr, old);
                     return None;
-                }
-                let added = huge::length(new.size()).saturating_sub(huge::length(old.size()));
-                if added > 0 {
-                    POOL.make_room(added);
-                }
-                Some(mapping.addr)
+                };
+                POOL.make_room(added);
+                Some(addr)
             }
             _ => None,
         }

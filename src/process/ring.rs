@@ -27,11 +27,13 @@ pub unsafe fn ring_alloc(ring: &RawRing, layout: Layout) -> Option<NonNull<u8>> 
 
 #[inline(never)]
 extern "C" fn refill(ring: &RawRing) -> Option<NonNull<u8>> {
-    // SAFETY: a `Heap` shows that we have the lease on its record.
-    let slot = thread::with_heap(
-        #[inline(always)]
-        |heap| Some(unsafe { ring.alloc(heap.record()) }),
-    );
+    // SAFETY: a `Heap` shows that we have the lease on its record, and a ring does not allocate.
+    let slot = unsafe {
+        thread::with_heap(
+            #[inline(always)]
+            |heap| Some(ring.alloc(heap.record())),
+        )
+    };
     slot.unwrap_or_else(|| ring.alloc_singly())
 }
 
@@ -43,17 +45,15 @@ pub fn new_ring(layout: Layout, objects: usize, limit: Limit) -> Result<RawRing,
         .filter(|&bytes| bytes / SEGMENT < MAX_SEGMENTS / 2)
         .ok_or(RingError::CapacityOverflow)?;
 
-    // Asked slab by slab, an OS that overcommits would grant a ring that it cannot back, and kill
-    // the process as it is touched. Asked for the whole, it refuses.
-    if bytes > SEGMENT {
-        let probe = os::reserve(bytes, SLAB).ok_or(RingError::OutOfMemory)?;
-        // SAFETY: nobody else knows of this mapping.
-        unsafe { os::unmap(probe, bytes) };
+    if bytes > SEGMENT && !os::could_commit(bytes) {
+        return Err(RingError::OutOfMemory);
     }
 
-    let want = Want { eager: bytes >= SEGMENT / 4, ..Want::slab(class, limit) };
+    let want = Want::slab(class, limit);
     let slab = || {
-        let block = thread::with_heap(|heap| heap.alloc_block(want))?;
+        // SAFETY: a heap calls nothing that allocates.
+        let block = unsafe { thread::with_heap(|heap| heap.alloc_block(want)) }?;
+        os::populate(block.addr, want.slabs * SLAB);
         // SAFETY: the block is ours, and of the class's size and alignment.
         unsafe {
             for page in (0..want.slabs * SLAB).step_by(os::PAGE) {
@@ -62,7 +62,8 @@ pub fn new_ring(layout: Layout, objects: usize, limit: Limit) -> Result<RawRing,
             Some(HeldSlab::format(block.addr, class))
         }
     };
-    let heir = thread::with_heap(|heap| Some(heap.record().home(class)));
+    // SAFETY: this calls nothing.
+    let heir = unsafe { thread::with_heap(|heap| Some(heap.record().home(class))) };
     // SAFETY: the home and the slabs are of this class, and a new slab has no home.
     heir.and_then(|heir| unsafe { RawRing::new(class, plan, heir, slab) })
         .ok_or(RingError::OutOfMemory)

@@ -1,19 +1,15 @@
-//! Allocation by layout, which every interface goes through. The small paths are inlined.
+//! Allocation by layout, which every interface goes through. The small path is inlined.
 //!
-//! The functions that they call are `extern "C"`, which cannot unwind. An allocator must not, and a
-//! caller that knows so need not keep its values in memory for a landing pad. They are also given
-//! the thread's record, since a library's own code reaches a thread-local as if by a call.
+//! The functions that it calls are `extern "C"`, which cannot unwind. An allocator must not, and a
+//! caller that knows so need not keep its values in memory for a landing pad. They are also given the
+//! thread's record, which the caller has at hand.
 
 #![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
-use crate::backend::huge::{self, Mapping};
-use crate::backend::supply::Want;
+use super::{checked, thread};
 use crate::class::{Class, Route, SMALL_CLASSES};
-use crate::config::{MAX_SEGMENTS, SEGMENT, SLAB, TICK_OBJECTS};
-use crate::heap::{HeapRecord, Slot};
-use crate::process::checked;
-use crate::process::thread::{self, POOL};
-use crate::slab::{self, Descriptor};
+use crate::config::{BIGGER_OBJECTS, LARGE_MAX};
+use crate::record::Record;
 use crate::sys::sync::unlikely;
 use crate::types::Limit;
 use core::alloc::Layout;
@@ -26,7 +22,7 @@ use core::ptr::NonNull;
 /// The caller owns that memory.
 #[inline(always)]
 pub unsafe fn hand_out(ptr: NonNull<u8>, layout: Layout) -> NonNull<u8> {
-    // SAFETY: the same contract.
+    // SAFETY: the caller owns the memory, which came by the layout's route.
     unsafe { checked::allocated(ptr.addr().get(), layout) };
     ptr
 }
@@ -35,54 +31,66 @@ pub unsafe fn hand_out(ptr: NonNull<u8>, layout: Layout) -> NonNull<u8> {
 #[inline(always)]
 pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let record = thread::record();
-    // SAFETY: the record is this thread's, or one that nobody writes to. A slot from it is ours,
-    // and of the layout's class.
+    // SAFETY: the record is this thread's, or is never leased. A slot from it is ours, and of the
+    // layout's class.
     unsafe {
         let Some(class) = Class::small(layout) else {
             unlikely();
             return alloc_bigger::<false>(layout, limit, record);
         };
         let index = class.index();
-        let slot = record.private().run(class).pop(class).or_else(|| refill(index, limit, record));
-        slot.map(
-            #[inline(always)]
-            |slot| hand_out(slot, layout),
-        )
+        let slot = match record.pop(class) {
+            Ok(slot) => slot,
+            Err(bits) => refill(index, limit, record, bits)?,
+        };
+        Some(hand_out(slot, layout))
     }
 }
 
 /// # Safety
-/// The class with this index is small, and the record is [`thread::record`].
+/// The record is [`thread::record`], and its `pop` of this small class has just returned `bits`.
 #[inline(never)]
 unsafe extern "C" fn refill(
     index: usize,
     limit: Limit,
-    record: &'static HeapRecord,
+    record: &'static Record,
+    bits: u64,
 ) -> Option<NonNull<u8>> {
-    // SAFETY: the contract.
-    let (class, heap) = unsafe {
+    // SAFETY: only this thread opens the gate. So if that is open now it was before, and the `pop`
+    // failed because the run is empty.
+    unsafe {
         core::hint::assert_unchecked(index < SMALL_CLASSES);
-        (Class::at(index), thread::heap(record))
-    };
-    if let Some(mut heap) = heap
-        && let Some(slot) = heap.sweep_on(class)
-    {
-        return Some(slot);
+        if let Some(mut inside) = record.try_enter()
+            && let Some(slot) = inside.refill(Class::at(index))
+        {
+            return Some(slot);
+        }
+        refill_slowly(index, limit, record, bits)
     }
-    refill_slowly(class, limit)
 }
 
-#[cold]
+/// # Safety
+/// As for [`refill`].
 #[inline(never)]
-extern "C" fn refill_slowly(class: Class, limit: Limit) -> Option<NonNull<u8>> {
-    thread::with_heap(move |heap| heap.alloc_small(class, limit))
+unsafe extern "C" fn refill_slowly(
+    index: usize,
+    limit: Limit,
+    record: &'static Record,
+    bits: u64,
+) -> Option<NonNull<u8>> {
+    let class = Class::at(index);
+    // SAFETY: the run is as the `pop` left it, and a heap calls nothing that allocates.
+    unsafe {
+        record.put_back(class, bits);
+        thread::with_heap(|heap| Some(heap.alloc(class, limit)?.0))
+    }
 }
 
 /// Allocates zeroes.
 #[inline(always)]
 pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
     if Class::small(layout).is_none() {
-        // SAFETY: that is the record.
+        // SAFETY: the layout is not small, and that is the record.
         return unsafe { alloc_bigger::<true>(layout, Limit::Ignore, thread::record()) };
     }
     // SAFETY: the memory is ours, and of this size.
@@ -95,22 +103,59 @@ pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
 unsafe extern "C" fn alloc_bigger<const ZEROED: bool>(
     layout: Layout,
     limit: Limit,
-    record: &HeapRecord,
+    record: &'static Record,
 ) -> Option<NonNull<u8>> {
-    // SAFETY: as in `alloc`.
+    // SAFETY: the record is this thread's, or is never leased. A slot from it is ours, and of the
+    // layout's class.
     unsafe {
-        match Class::medium(layout).and_then(|class| record.private().pop_medium(class)) {
-            Some(slot) => Some(hand_out_medium(slot, layout, ZEROED)),
+        let Some(class) = Class::medium(layout) else {
+            return alloc_whole(layout, limit, record, ZEROED);
+        };
+        match record.try_enter().and_then(
+            #[inline(always)]
+            |mut inside| inside.pop_medium(class),
+        ) {
+            Some(slot) => Some(finish(slot, layout, ZEROED)),
             None => alloc_slowly(layout, limit, ZEROED),
         }
     }
 }
 
+/// Takes a hot block if one suits.
+///
+/// # Safety
+/// The layout is neither small nor medium, and the record is [`thread::record`].
+#[inline(never)]
+unsafe extern "C" fn alloc_whole(
+    layout: Layout,
+    limit: Limit,
+    record: &'static Record,
+    zeroed: bool,
+) -> Option<NonNull<u8>> {
+    // SAFETY: the record is this thread's, or is never leased. A block from it is ours.
+    unsafe {
+        if layout.size().max(layout.align()) <= LARGE_MAX
+            && let Some(inside) = record.try_enter()
+            && record.pace.count(BIGGER_OBJECTS)
+            && let Some(block) = inside.blocks().take(layout)
+        {
+            return Some(finish((at(block.addr())?, false), layout, zeroed));
+        }
+    }
+    alloc_slowly(layout, limit, zeroed)
+}
+
+fn at(addr: usize) -> Option<NonNull<u8>> {
+    NonZeroUsize::new(addr).map(NonNull::with_exposed_provenance)
+}
+
+/// Hands out memory, after zeroing it if that is wanted and it is not known to be zero.
+///
 /// # Safety
 /// As for [`hand_out`].
 #[inline(always)]
-unsafe fn hand_out_medium((ptr, is_zero): Slot, layout: Layout, zeroed: bool) -> NonNull<u8> {
-    // SAFETY: the contract.
+unsafe fn finish((ptr, is_zero): (NonNull<u8>, bool), layout: Layout, zeroed: bool) -> NonNull<u8> {
+    // SAFETY: the memory is the caller's, and has room for the layout.
     unsafe {
         let ptr = hand_out(ptr, layout);
         if zeroed && !is_zero {
@@ -120,96 +165,16 @@ unsafe fn hand_out_medium((ptr, is_zero): Slot, layout: Layout, zeroed: bool) ->
     }
 }
 
-/// Allocates a medium slot that is not reserved yet, or a large or huge block.
+/// Allocates anything but a small slot, by way of the heap.
 #[inline(never)]
 extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
-    thread::with_heap(|heap| {
-        let addr = match Route::of(layout) {
-            Route::Slot(class) => {
-                // SAFETY: the slot is ours, and of the layout's class.
-                return heap
-                    .alloc_medium(class, limit)
-                    .map(|slot| unsafe { hand_out_medium(slot, layout, zeroed) });
-            }
-            Route::Large(slabs) => {
-                let align = layout.align().div_ceil(SLAB);
-                let block = heap.alloc_block(Want { slabs, align, limit, eager: false })?;
-                if zeroed {
-                    block.zero(layout.size());
-                }
-                block.addr
-            }
-            // No reclaiming could make room for this, so the heap is left as it is.
-            Route::Huge if layout.size() / SEGMENT >= MAX_SEGMENTS => {
-                POOL.map_huge(layout, zeroed, limit)?.addr
-            }
-            Route::Huge => {
-                heap.count(TICK_OBJECTS);
-                let map = || POOL.map_huge(layout, zeroed, limit);
-                map().or_else(|| heap.retry(huge::length(layout.size()), limit, |_| map()))?.addr
-            }
-        };
-        // SAFETY: the block is ours, and came by the layout's route.
-        Some(unsafe {
-            hand_out(NonNull::with_exposed_provenance(NonZeroUsize::new(addr)?), layout)
-        })
-    })
-}
-
-/// Frees.
-///
-/// # Safety
-/// The caller gives up memory that was allocated here with this layout.
-#[inline(always)]
-pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
-    // SAFETY: the contract, and the layout picks the same class as when it was allocated.
+    // SAFETY: a heap calls nothing that allocates. What it returns is ours, by the layout's route.
     unsafe {
-        checked::freeing(ptr.addr(), layout);
-        match Class::small(layout) {
-            Some(class) => slab::free(ptr.addr(), class),
-            None => {
-                unlikely();
-                dealloc_bigger(ptr.addr(), layout, thread::record());
-            }
-        }
-    }
-}
-
-/// # Safety
-/// As for [`dealloc`], for a layout that is not small. The record is [`thread::record`].
-#[inline(never)]
-unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout, record: &HeapRecord) {
-    // SAFETY: the contract, and the layout takes the same route as when it was allocated. It is not
-    // small, so its class has a stack of recent buffers.
-    unsafe {
-        let Some(class) = Class::medium(layout) else { return dealloc_whole(addr, layout) };
-        core::hint::assert_unchecked(!class.is_small());
-        let recent = record.private().recent(class).unwrap_unchecked();
-        // Another heap's buffer goes back to it, and a ring's to the ring.
-        let descriptor = Descriptor::of(class.locate(addr).0);
-        if !(recent.is_open() && descriptor.lives_at(record.home(class))) {
-            slab::free(addr, class);
-        } else if recent.push(addr) {
-            wind_down(class);
-        }
-    }
-}
-
-#[cold]
-#[inline(never)]
-extern "C" fn wind_down(class: Class) {
-    thread::if_leased(|heap| heap.let_go(class));
-}
-
-/// # Safety
-/// As for [`dealloc`].
-#[inline(never)]
-unsafe extern "C" fn dealloc_whole(addr: usize, layout: Layout) {
-    // SAFETY: the contract.
-    unsafe {
-        match Route::of(layout) {
-            Route::Large(slabs) => POOL.supply.release(addr, slabs),
-            _ => POOL.kept.put(Mapping::of(addr, layout.size()), &POOL.supply.budget),
-        }
+        let memory = thread::with_heap(|heap| match Route::of(layout) {
+            Route::Slot(class) => heap.alloc(class, limit),
+            Route::Large => Some((at(heap.alloc_large(layout, zeroed, limit)?)?, true)),
+            Route::Huge => Some((at(heap.alloc_huge(layout, zeroed, limit)?)?, true)),
+        })?;
+        Some(finish(memory, layout, zeroed))
     }
 }

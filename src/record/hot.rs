@@ -1,80 +1,72 @@
-//! Medium buffers that a thread has just freed, kept so that it reuses them while they are in cache.
+//! Hot stacks: slots that a thread has just freed, kept so that it reuses them while they are in cache.
+//!
+//! A sweep finds temporaries again only where they lie close together. In an old heap, and for bigger
+//! objects in any, it would hand out one cold hole after another.
 
-use crate::class::Class;
-use crate::config::RECENT_SLOTS;
+use crate::class::{ALL_HOT_SLOTS, CLASSES, Class};
 use crate::slab;
-use crate::sys::sync::{Cell, Gauge};
+use crate::sys::sync::{Array, Cell, Relaxed, hint};
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
-/// A short stack of reserved slots of one class, used by one thread.
-///
-/// Each slot keeps a slab from retiring, and only the owner can let it go. So a thread that
-/// overfills the stack is taken to be winding down, and lets go of the whole class. The stack stays
-/// shut until the next allocation, and then has half the room. Each miss adds room for one.
-#[derive(Default)]
-pub struct Recent {
-    /// Atomic only so that a census on another thread can read it.
-    len: Gauge,
-    /// The most slots to keep: fewer than there are places.
-    room: Cell<u32>,
-    is_open: Cell<bool>,
-    slots: [Cell<usize>; RECENT_SLOTS],
+/// The length of each class's stack. Atomic only so that a census on another thread can read it.
+pub type Lengths = Array<hint::AtomicU8, CLASSES>;
+/// The slots of all the stacks.
+pub type Slots = Array<Cell<usize>, ALL_HOT_SLOTS>;
+
+/// One class's stack of reserved slots, for the thread that has entered its record.
+#[derive(Clone, Copy)]
+pub struct HotStack<'a> {
+    pub(super) class: Class,
+    pub(super) len: &'a hint::AtomicU8,
+    pub(super) slots: &'a Slots,
 }
 
-impl Recent {
-    /// The slot freed last. It writes nothing if there is none.
+impl HotStack<'_> {
+    /// # Safety
+    /// `index` is less than the class's `hot_slots`.
     #[inline(always)]
-    pub fn pop(&self) -> Option<NonNull<u8>> {
-        let top = self.len.get().checked_sub(1)?;
-        self.len.set(top);
-        // SAFETY: the places below the length hold slots, none of which is at address zero.
-        Some(unsafe { NonNull::new_unchecked(pointer(self.slots[top % RECENT_SLOTS].get())) })
+    unsafe fn place(&self, index: u8) -> &Cell<usize> {
+        // SAFETY: `ALL_HOT_SLOTS` is the sum of every class's room.
+        unsafe { self.slots.get_unchecked(self.class.hot_before() + usize::from(index)) }
     }
 
-    /// Lets frees in again.
+    /// Whether no slot is kept.
     #[inline(always)]
-    pub fn open(&self, class: Class) {
-        self.room.set((self.room.get() + 1).min(class.recent() as u32));
-        self.is_open.set(true);
+    pub fn is_empty(self) -> bool {
+        self.len.load(Relaxed) == 0
     }
 
-    /// Whether frees should come here.
+    /// The slot freed last.
     #[inline(always)]
-    pub fn is_open(&self) -> bool {
-        self.is_open.get()
+    pub fn pop(self) -> Option<NonNull<u8>> {
+        let top = self.len.load(Relaxed).checked_sub(1)?;
+        self.len.store(top, Relaxed);
+        // SAFETY: `push` filled the places below the length, with slots, none of which is at zero.
+        Some(unsafe { NonNull::new_unchecked(pointer(self.place(top).get())) })
     }
 
-    /// Keeps a slot. Returns whether that was one too many, and the stack must now be shut.
+    /// Keeps a slot, if there is room. Returns whether there was.
     ///
     /// # Safety
-    /// The caller gives up the slot at `addr`, which is of the stack's class. The stack is open.
+    /// The caller owns the slot at `addr`, which is of the stack's class, and gives it up on success.
     #[inline(always)]
     #[must_use]
-    pub unsafe fn push(&self, addr: usize) -> bool {
-        let len = self.len.get();
-        self.slots[len % RECENT_SLOTS].set(addr);
-        self.len.set(len + 1);
-        len >= self.room.get() as usize
+    pub unsafe fn push(self, addr: usize) -> bool {
+        let len = self.len.load(Relaxed);
+        if usize::from(len) >= self.class.hot_slots() {
+            return false;
+        }
+        // SAFETY: that has just been checked.
+        unsafe { self.place(len) }.set(addr);
+        self.len.store(len + 1, Relaxed);
+        true
     }
 
-    /// Frees every slot, and keeps no more.
-    ///
-    /// # Safety
-    /// The stack is of `class`.
-    pub unsafe fn shut(&self, class: Class) {
+    /// Frees every slot.
+    pub fn release(self) {
         while let Some(slot) = self.pop() {
-            // SAFETY: the stack owned the slot.
-            unsafe { slab::free(slot.addr().get(), class) };
+            // SAFETY: the stack owned this slot of its class.
+            unsafe { slab::free(slot.addr().get(), self.class) };
         }
-        // A heap that has never used this class must not touch its page.
-        if self.is_open() {
-            self.is_open.set(false);
-            self.room.set(self.room.get() / 2);
-        }
-    }
-
-    /// The number of slots kept. Any thread may ask.
-    pub fn count(&self) -> usize {
-        self.len.get()
     }
 }

@@ -1,5 +1,100 @@
-//! What each heap keeps, and which thread may touch it.
+//! Records: what each heap keeps, and which thread may touch it.
 
-pub mod hot;
+mod blocks;
+mod hot;
+mod lease;
+mod pace;
 pub mod registry;
+mod stock;
 pub mod sweep;
+
+pub use lease::Entered;
+
+use crate::class::{CLASSES, Class};
+use crate::config::{PAGE, TINY};
+use crate::slab::{Home, Slot};
+use crate::sys::os::ExitWatch;
+use crate::sys::sync::{Array, Cell, Gauge, Zeroed};
+use core::mem::offset_of;
+use core::ptr::{self, NonNull};
+use crossbeam_utils::CachePadded;
+
+/// One heap. It is never unmapped. What every thread uses comes first, so that a light one touches a
+/// single page.
+#[derive(Default)]
+#[repr(C)]
+pub struct Record {
+    homes: CachePadded<Array<Home, CLASSES>>,
+    /// Written only before the record is published.
+    next: Cell<Option<&'static Record>>,
+    /// A number below `HEAP_NUMBERS` that no other record has, or zero if they had run out.
+    pub number: Gauge,
+    /// Reports a lessee that died without ending its lease.
+    pub exit_watch: ExitWatch,
+    lease: lease::Lease,
+    /// When the heap reads the clock.
+    pub pace: pace::Pace,
+    stock: stock::Stock,
+}
+
+const _: () = assert!(TINY || offset_of!(Record, stock) + stock::USUAL_BYTES <= PAGE);
+
+// SAFETY: `next` is constant once shared, the lease guards the stock (rule 8), the exit watch has
+// rules of its own, and the rest is atomic.
+unsafe impl Sync for Record {}
+
+// SAFETY: a record is integers, raw pointers, and options of references and of transparent wrappers
+// round `NonZeroUsize`.
+unsafe impl Zeroed for Record {}
+
+impl Record {
+    /// The heap's home for one class.
+    #[inline(always)]
+    pub fn home(&self, class: Class) -> &Home {
+        &self.homes[class.index()]
+    }
+
+    /// The next record in the registry.
+    pub fn next(&self) -> Option<&'static Record> {
+        self.next.get()
+    }
+
+    /// The record's address, by which a slab names its owner.
+    #[inline(always)]
+    pub fn addr(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+
+    /// The allocation fast path. On failure the caller must pass the bits to [`Record::put_back`]
+    /// before it enters, unless it finds the gate open.
+    ///
+    /// # Safety
+    /// The class is small. The caller has the lease, or nobody ever has.
+    #[inline(always)]
+    pub unsafe fn pop(&self, class: Class) -> Result<NonNull<u8>, u64> {
+        // SAFETY: each run is of its class, and the lease closes the gate before it takes any over.
+        unsafe { self.stock.run(class).pop_through(&self.lease.gate, class) }
+    }
+
+    /// Undoes a failed [`Record::pop`].
+    ///
+    /// # Safety
+    /// That has just returned `bits`, for this class and on this thread.
+    #[inline(always)]
+    pub unsafe fn put_back(&self, class: Class, bits: u64) {
+        // SAFETY: only this thread writes the run, and it has not since.
+        unsafe { self.stock.run(class).put_back(bits) }
+    }
+
+    /// Puts a slot on the hot stack, if its slab is this heap's and there is room. Returns whether it did.
+    ///
+    /// # Safety
+    /// `slot` is the one of `class` at `addr`, and is given up on success. The caller has the lease and
+    /// has not entered, or nobody has ever had the lease.
+    #[inline(always)]
+    pub unsafe fn keep_hot(&'static self, slot: &Slot, addr: usize, class: Class) -> bool {
+        slot.state().owner.get() == self.addr()
+            // SAFETY: the lease and the slot are the caller's.
+            && unsafe { self.try_enter().is_some_and(|inside| inside.hot(class).push(addr)) }
+    }
+}

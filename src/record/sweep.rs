@@ -1,7 +1,7 @@
 //! The sweep: how a heap turns one class's slab in hand into runs.
 
 use crate::class::Class;
-use crate::config::{GROUP, HOT_BYTES, YIELD_DIVISOR};
+use crate::config::{GROUP, LOOK_BACK_BYTES, YIELD_DIVISOR};
 use crate::slab::run::Run;
 use crate::slab::{HeldSlab, OpenSlab};
 
@@ -31,14 +31,14 @@ impl Sweep {
     /// Reserves the next free slots of the slab in hand, if it has any left.
     ///
     /// # Safety
-    /// Every slab given to this bin is of `class`.
+    /// Every slab given to this sweep is of `class`.
     #[inline(always)]
-    pub unsafe fn sweep(&mut self, class: Class) -> Option<Run> {
+    pub unsafe fn next_run(&mut self, class: Class) -> Option<Run> {
         let slab = self.hand.as_ref()?.held();
         let (mut group, anchor) = (self.next as usize, self.anchor as usize);
         let (free, count, slots) = 'found: {
             let scan = |group| {
-                // SAFETY: the class is right by the contract, and the slab has each group scanned.
+                // SAFETY: the caller vouches for the class, and the slab has each group scanned.
                 let slots = unsafe { slab.slots(class, group) };
                 let free = slots.free();
                 (free, if free == u64::MAX { 64 } else { free.count_ones() }, slots)
@@ -47,7 +47,9 @@ impl Sweep {
             // grow rarer with distance, since each may pull a line from a thread that is freeing.
             if self.stride != 0 && group >= class.groups().min(anchor + self.stride as usize) {
                 // What another thread frees is not in this cache, and is best left to a prefetch.
-                if group >= class.groups() || !slab.is_freed_elsewhere() {
+                // SAFETY: the caller vouches for the class.
+                if group >= class.groups() || !unsafe { slab.state_as(class) }.is_freed_elsewhere()
+                {
                     let again = scan(anchor);
                     if is_most(again.1, class) {
                         group = anchor;
@@ -61,7 +63,7 @@ impl Sweep {
                 if found.0 != 0 {
                     if self.stride == 0 && is_most(found.1, class) {
                         self.anchor = group as u8;
-                        self.stride = (HOT_BYTES / GROUP / class.size() + 1) as u16;
+                        self.stride = (LOOK_BACK_BYTES / GROUP / class.size() + 1) as u16;
                     }
                     break 'found found;
                 }
@@ -72,24 +74,32 @@ impl Sweep {
         };
         self.next = group as u8 + 1;
         self.found = self.found.saturating_add(count);
-        // SAFETY: we hold the slab, and have just seen these slots free.
+        // SAFETY: we hold the slab, which is all committed, and have just seen these slots free.
         let run = unsafe { slots.take(free) };
         Some(run.prefetching(is_most(count, class) & class.may_prefetch(group)))
     }
 
     /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.
-    pub fn finish(&mut self, class: Class) -> bool {
+    ///
+    /// A small slab that is mostly live is hot from now on, if its class `is_big`: its holes are far
+    /// apart, and the next sweep is a long way off. One that other threads free into stays as it is.
+    pub fn finish(&mut self, class: Class, is_big: bool) -> bool {
         let Some(slab) = self.hand.take() else { return false };
-        slab.close();
+        let is_aged = is_big && 2 * self.found as usize <= class.slots();
+        let hot = !class.is_small() || is_aged && (slab.is_hot() || !slab.is_freed_elsewhere());
+        slab.close(hot);
         let expected = class.slots().div_ceil(YIELD_DIVISOR) as u32;
         self.debt = self.debt.saturating_add(expected).saturating_sub(self.found);
         self.found as usize >= class.slots()
     }
 
-    /// Starts on another slab.
-    pub fn start(&mut self, slab: HeldSlab) {
-        debug_assert!(self.hand.is_none());
-        *self = Sweep { hand: Some(slab.open()), debt: self.debt, ..Sweep::default() };
+    /// Starts on another slab, for the heap whose record is at `owner`.
+    ///
+    /// # Safety
+    /// The slab has no purged page (rule 11).
+    pub unsafe fn start(&mut self, slab: HeldSlab, owner: usize) {
+        debug_assert!(self.hand.is_none() && slab.purged_bytes() == 0);
+        *self = Sweep { hand: Some(slab.open(owner)), debt: self.debt, ..Sweep::default() };
     }
 
     /// Whether sweeping this class's `slabs` slabs has been too poor for too long, so that an empty
@@ -98,11 +108,13 @@ impl Sweep {
         self.debt as usize > slabs.saturating_mul(class.slots()) / YIELD_DIVISOR
     }
 
-    /// Sends the slab in hand home, part swept, and forgets the debt that it would have paid off.
-    pub fn give_up(&mut self) {
-        self.debt = 0;
-        if let Some(slab) = self.hand.take() {
-            slab.shut().go_home();
+    /// Gives up the slab in hand, part swept, and forgets the debt that it would have paid off.
+    pub fn give_up(&mut self) -> Option<HeldSlab> {
+        // A class that has never been used must not make its page of the record resident.
+        if self.hand.is_none() && self.debt == 0 {
+            return None;
         }
+        self.debt = 0;
+        self.hand.take().map(OpenSlab::shut)
     }
 }

@@ -8,7 +8,7 @@ mod turns;
 
 use crate::class::Class;
 use crate::config::{GROUP, HEAP_NUMBERS, PATIENCE, RING_GRANTS, RING_RUN_BYTES};
-use crate::heap::HeapRecord;
+use crate::record::Record;
 use crate::slab::run::{Run, Runs};
 use crate::slab::{HeldSlab, Home, SlotGroup};
 use crate::sys::bits::low_bits;
@@ -164,7 +164,7 @@ impl RawRing {
     }
 
     #[inline(always)]
-    fn lane(&self, record: &HeapRecord) -> &Lane {
+    fn lane(&self, record: &Record) -> &Lane {
         &self.lanes[record.number.get() % HEAP_NUMBERS]
     }
 
@@ -173,8 +173,9 @@ impl RawRing {
     /// # Safety
     /// `class` is the ring's. The caller has the lease on `record`, or nobody ever has.
     #[inline(always)]
-    pub unsafe fn pop(&self, record: &HeapRecord, class: Class) -> Option<NonNull<u8>> {
-        self.lane(record).run.at(0).pop(class)
+    pub unsafe fn pop(&self, record: &Record, class: Class) -> Option<NonNull<u8>> {
+        // SAFETY: a lane's run is of the ring's class, and only its heap's lessee uses it.
+        unsafe { self.lane(record).run.at(0).pop(class) }
     }
 
     /// Hands out a slot, and reserves the rest of its cell if this heap's lane may hold it.
@@ -182,7 +183,7 @@ impl RawRing {
     /// # Safety
     /// The caller has the lease on `record`.
     #[inline(always)]
-    pub unsafe fn alloc(&self, record: &HeapRecord) -> Option<NonNull<u8>> {
+    pub unsafe fn alloc(&self, record: &Record) -> Option<NonNull<u8>> {
         let lane = self.lane(record);
         if !lane.granted.get() {
             let one_more = |granted| (granted < self.grants).then_some(granted + 1);
@@ -193,18 +194,22 @@ impl RawRing {
             lane.granted.set(true);
         }
         let run = lane.run.at(0);
-        run.pop(self.class).or_else(|| {
-            let next = self.reserve(record.number.get(), u64::MAX)?;
-            // The next cell is this lane's only if there is no other.
-            let is_alone = lane.cursor.has_more() || self.granted.load(Relaxed) == 1;
-            run.fill_and_pop(if is_alone { next } else { next.prefetching(false) }, self.class)
-        })
+        // SAFETY: a lane's run is of the ring's class, and only its heap's lessee uses it.
+        unsafe {
+            run.pop(self.class).or_else(|| {
+                let next = self.reserve(record.number.get(), u64::MAX)?;
+                // The next cell is this lane's only if there is no other.
+                let is_alone = lane.cursor.has_more() || self.granted.load(Relaxed) == 1;
+                run.fill_and_pop(if is_alone { next } else { next.prefetching(false) }, self.class)
+            })
+        }
     }
 
     /// Hands out a slot without holding any back.
     #[inline(never)]
     pub fn alloc_singly(&self) -> Option<NonNull<u8>> {
-        self.reserve(0, 0)?.pop(self.class)
+        // SAFETY: the run is of the ring's class.
+        unsafe { self.reserve(0, 0)?.pop(self.class) }
     }
 
     /// Reserves the first free slot of the next cell that has one, and those of its other free
@@ -252,7 +257,8 @@ impl Drop for RawRing {
             unsafe { lane.run.at(0).take().release(self.class) };
         }
         for slab in self.slabs.drain(..) {
-            slab.move_to(Some(self.heir));
+            // SAFETY: the heir is a home for the ring's class.
+            unsafe { slab.move_to(Some(self.heir)) };
             slab.go_home();
         }
     }

@@ -1,50 +1,78 @@
-//! Descriptors, and where a slab's state and markers are.
+//! Descriptors, the homes in which they queue, and where a slab's state and markers are.
 
-use super::{HeldSlab, Home, OpenSlab};
+use super::markers::{self, Group, Marker};
+use super::stack::{ID_BITS, Link, Node, Queue};
+use super::state::State;
 use crate::class::Class;
-use crate::config::{DESCRIPTOR_MARKERS, SEGMENT, SEGMENT_SLABS, SLAB, STATE_BYTES};
-use crate::slab::markers::{self, Group, Marker};
-use crate::slab::stack::{Link, Node};
-use crate::slab::state::State;
+use crate::config::{LINE, SEGMENT, SEGMENT_SLABS, SLAB};
 use crate::sys::sync::{Acquire, AtomicPtr, AtomicU32, Gauge, Relaxed, Release, hint};
 use core::ptr::{self, with_exposed_provenance as pointer};
 
 /// What is known of one slab. Each segment begins with an array of these. They are never unmapped,
 /// rewritten as a whole or borrowed mutably, since any thread may look at one at any time.
+#[derive(Default)]
 #[repr(C, align(128))]
-#[cfg_attr(loom, derive(Default))]
 pub struct Descriptor {
     /// A medium slab's state.
     state: State,
     /// The class's index plus one, or zero if the slab has no slots; plus [`PIN`] for each thread that
     /// is looking in. Setting it publishes the formatted state and markers.
     pub(super) class: AtomicU32,
-    link: Link<Descriptor>,
+    /// When upkeep first saw the slab free, or else its `free_pages`.
+    pub free_since: hint::AtomicU32,
+    link: Link,
     /// Where the slab goes when it has free slots. Null in a ring. Only the holder writes it.
     pub(super) home: AtomicPtr<Home>,
-    /// The thread that last began to sweep a small slab.
-    pub(super) opened_by: Gauge,
-    /// Whether the last free to be reported came from another thread. A hint, which may
-    /// date from an earlier use of the slab.
-    pub(super) freed_elsewhere: hint::AtomicBool,
-    /// In checked mode, the layout of the live large block that starts here.
-    pub block: Gauge,
-    markers: Line,
+    /// A bit for each page that is purged, although the slab is in use. Only its holder or the owner
+    /// of its block touches this.
+    pub purged_pages: hint::AtomicU64,
+    /// Other pages that the holder has seen free since the last sweep.
+    pub(super) free_pages: hint::AtomicU64,
+    /// In checked mode, the live large block that starts here.
+    pub block: hint::AtomicU64,
+    markers: MediumMarkers,
 }
 
 /// A medium slab's markers, away from the state that every free reads.
 #[repr(align(64))]
-#[cfg_attr(loom, derive(Default))]
-struct Line([Marker; DESCRIPTOR_MARKERS]);
+struct MediumMarkers(Group);
+
+impl Default for MediumMarkers {
+    fn default() -> Self {
+        MediumMarkers(core::array::from_fn(|_| Marker::default()))
+    }
+}
+
+/// One heap's slabs of one class. Those that have seen a free wait here for their next sweep.
+#[derive(Default)]
+pub struct Home {
+    pub(super) queue: Queue<Descriptor>,
+    /// The slabs that belong here, queued or not.
+    pub slabs: Gauge,
+    /// How much the process had grown when the heap last needed a slab of this class.
+    pub needed_at: Gauge,
+}
 
 const PIN: u32 = 1 << 8;
 
-// SAFETY: only the slab's holder touches the link (rule 1), and the rest is atomic.
+// SAFETY: every field is atomic, or exists only under loom.
 unsafe impl Sync for Descriptor {}
 
-impl Node for Descriptor {
-    fn link(&self) -> &Link<Self> {
+// SAFETY: the id is the slab's number in the address space. No slab is at zero, a segment is mapped
+// only where that number fits, and its descriptors stay for good.
+unsafe impl Node for Descriptor {
+    fn link(&self) -> &Link {
         &self.link
+    }
+
+    fn id(&self) -> u64 {
+        (self.slab() as isize >> SLAB.ilog2()) as u64 % (1 << ID_BITS)
+    }
+
+    unsafe fn with_id(id: u64) -> &'static Descriptor {
+        let number = (id << (64 - ID_BITS)).cast_signed() >> (64 - ID_BITS);
+        // SAFETY: this undoes `id`, so the address is a slab's.
+        unsafe { Descriptor::of((number << SLAB.ilog2()) as usize) }
     }
 }
 
@@ -77,27 +105,12 @@ impl Descriptor {
         self.class.load(Relaxed) % PIN == class.index() as u32 + 1
     }
 
-    /// Whether the slab belongs to `home`, a moment ago. Never true of a ring's slab.
-    #[inline(always)]
-    pub fn lives_at(&self, home: &Home) -> bool {
-        ptr::eq(self.home.load(Relaxed), home)
-    }
-
     /// Calls `look` with the slab's class, if it has one, and keeps it from retiring meanwhile.
-    fn pinned<T>(&self, look: impl FnOnce(Class) -> Option<T>) -> Option<T> {
+    pub(super) fn pinned<T>(&self, look: impl FnOnce(Class) -> Option<T>) -> Option<T> {
         self.class.fetch_update(Acquire, Relaxed, |tag| (tag != 0).then_some(tag + PIN)).ok()?;
         let seen = self.class().and_then(look);
         self.class.fetch_sub(PIN, Release);
         seen
-    }
-
-    /// Takes the slab if it is parked.
-    pub fn unpark(&'static self) -> Option<OpenSlab> {
-        self.pinned(|class| {
-            // SAFETY: the pin keeps the slab formatted for this class.
-            let won = unsafe { head_of(self.slab(), class.is_small()) }.0.unpark();
-            won.then(|| OpenSlab(HeldSlab::won(self)))
-        })
     }
 
     /// The slab's class and free slots, read without holding it.
@@ -110,20 +123,19 @@ impl Descriptor {
     }
 }
 
-/// A slab's state and its first marker: at its start if it is small, else in its descriptor.
+/// A slab's state and its first marker: at its start if it is small, else in its descriptor. The
+/// state has a line of its own, since every free reads it.
 ///
 /// # Safety
-/// The slab that starts at `slab` stays formatted during `'a`, or is being formatted.
+/// A slab starts at `slab`. The results are valid while it is formatted, or is being formatted.
 #[inline(always)]
-pub(super) unsafe fn head_of<'a>(slab: usize, is_small: bool) -> (&'a State, *const Marker) {
-    // SAFETY: the slab lies in a segment, and any byte is a valid state.
-    unsafe {
-        if is_small {
-            return (&*pointer(slab), pointer::<Marker>(slab).add(STATE_BYTES));
-        }
-        let descriptor = Descriptor::of(slab);
-        (&descriptor.state, descriptor.markers.0.as_ptr())
+pub(super) unsafe fn head_of(slab: usize, is_small: bool) -> (*const State, *const Marker) {
+    if is_small {
+        return (pointer(slab), pointer::<u8>(slab).wrapping_add(LINE).cast());
     }
+    // SAFETY: a slab lies in a segment.
+    let descriptor = unsafe { Descriptor::of(slab) };
+    (&descriptor.state, descriptor.markers.0.as_ptr())
 }
 
 /// # Safety

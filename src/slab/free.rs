@@ -1,21 +1,62 @@
-//! The free path.
+//! Freeing slots by their markers.
 
-use super::HeldSlab;
 use super::descriptor::{Descriptor, head_of};
+use super::held::HeldSlab;
+use super::markers::{self, Marker, WORD};
+use super::state::State;
 use crate::class::Class;
-use crate::slab::markers::{self, Marker};
-use crate::sys::os;
-use crate::sys::sync::Relaxed;
+use crate::config::{BIG_PROCESS, ROW, SEGMENT, SLAB};
 
-/// The marker of the slot at `addr`.
-///
-/// # Safety
-/// `addr` is a slot of `class`. The marker is valid only until the slot is free.
-#[inline(always)]
-pub unsafe fn marker_of(addr: usize, class: Class) -> *const Marker {
-    let (slab, slot) = class.locate(addr);
-    // SAFETY: each slot has a marker.
-    unsafe { head_of(slab, class.is_small()).1.add(slot) }
+/// A live slot that its holder is about to free. It keeps its slab formatted until then (rule 5).
+#[must_use]
+pub struct Slot {
+    slab: usize,
+    index: usize,
+    is_small: bool,
+}
+
+impl Slot {
+    /// # Safety
+    /// The caller owns the slot of `class` at `addr`, and lets the result stand for it.
+    #[inline(always)]
+    pub unsafe fn at(addr: usize, class: Class) -> Slot {
+        let (slab, index) = class.locate(addr);
+        Slot { slab, index, is_small: class.is_small() }
+    }
+
+    /// Where the slot's slab starts.
+    #[inline(always)]
+    pub fn slab(&self) -> usize {
+        self.slab
+    }
+
+    /// The state of the slot's slab.
+    #[inline(always)]
+    pub fn state(&self) -> &State {
+        // SAFETY: the slab is formatted for as long as `self` is borrowed.
+        unsafe { &*head_of(self.slab, self.is_small).0 }
+    }
+
+    /// The slot's marker, which is valid until the slot is free.
+    #[inline(always)]
+    pub fn marker(&self) -> *const Marker {
+        // SAFETY: a slab starts there, and has a marker for each slot.
+        unsafe { head_of(self.slab, self.is_small).1.add(self.index) }
+    }
+
+    /// Frees the slot with one store, which is all that it takes unless the slab wants a report.
+    #[inline(always)]
+    pub fn mark(self) {
+        // SAFETY: the slot is ours, and `self` is consumed.
+        unsafe { markers::free_adjacent(self.marker(), 1) }
+    }
+
+    /// Frees the slot, and reports that. Returns whether the slab was parked.
+    #[inline(always)]
+    pub fn report(self) -> bool {
+        // SAFETY: the slot is ours, and `self` is consumed.
+        unsafe { report_and_free(self.slab, self.index, 1, self.is_small) }
+    }
 }
 
 /// Frees a slot, from any thread.
@@ -24,42 +65,83 @@ pub unsafe fn marker_of(addr: usize, class: Class) -> *const Marker {
 /// The caller owns the slot of `class` at `addr`, and gives it up.
 #[inline(always)]
 pub unsafe fn free(addr: usize, class: Class) {
-    // SAFETY: the same contract.
+    // SAFETY: the one slot is the caller's.
     unsafe { free_adjacent(addr, 1, class) }
 }
 
-/// Frees `count` adjacent slots of one slab.
-///
 /// # Safety
-/// As for [`free`], for each of them. There is at least one.
+/// The caller gives up `count` adjacent slots of one slab of `class`, and at least one.
 #[inline(always)]
-pub unsafe fn free_adjacent(addr: usize, count: usize, class: Class) {
-    let ((slab, slot), is_small) = (class.locate(addr), class.is_small());
+unsafe fn free_adjacent(addr: usize, count: usize, class: Class) {
     // SAFETY: the slots keep their slab formatted until their markers are set (rule 3).
     unsafe {
-        let (state, markers) = head_of(slab, is_small);
-        if state.wants_report() {
-            return report_and_free(slab, slot, count, is_small);
+        let first = Slot::at(addr, class);
+        if first.state().flags().want_report() {
+            report_and_free(first.slab, first.index, count, first.is_small);
+        } else {
+            markers::free_adjacent(first.marker(), count);
         }
-        markers::free_adjacent(markers.add(slot), count);
     }
 }
 
+/// Returns whether the slab was parked.
+///
 /// # Safety
-/// The caller gives up `count` slots of the slab that starts at `slab`, from `slot` on.
+/// The caller gives up `count` slots of the slab that starts at `slab`, from `index` on.
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn report_and_free(slab: usize, slot: usize, count: usize, is_small: bool) {
-    // SAFETY: as in `free_adjacent`. Once the markers are set, only a holder touches the slab.
-    unsafe {
-        let (descriptor, (state, markers)) = (Descriptor::of(slab), head_of(slab, is_small));
-        if is_small {
-            descriptor.freed_elsewhere.store(descriptor.opened_by.get() != os::thread(), Relaxed);
+unsafe extern "C" fn report_and_free(
+    slab: usize,
+    index: usize,
+    count: usize,
+    is_small: bool,
+) -> bool {
+    // SAFETY: the slots keep their slab formatted until their markers are set. After that we touch it
+    // only if the report has made us its holder (rule 3).
+    let slab = unsafe {
+        let (state, markers) = head_of(slab, is_small);
+        let won = (*state).report();
+        markers::free_adjacent(markers.add(index), count);
+        if !won {
+            return false;
         }
-        let won = state.report();
-        markers::free_adjacent(markers.add(slot), count);
-        if won {
-            HeldSlab::won(descriptor).go_home();
+        HeldSlab::won(Descriptor::of(slab))
+    };
+    // Frees into queued slabs go unseen. So that a thread which drains a big class in random order
+    // still comes by the clock, the last slab of each segment has all its frees read it.
+    let bytes = slab.class().slabs() * SLAB;
+    if (slab.addr() + bytes).is_multiple_of(SEGMENT)
+        && slab.home().is_some_and(|home| home.slabs.get() >= BIG_PROCESS / bytes)
+    {
+        slab.state().start_ticking();
+    }
+    slab.go_home();
+    true
+}
+
+/// Frees slots, a row at a time where they are adjacent. `free_one` is given each of the others.
+///
+/// # Safety
+/// The caller gives up these slots of `class`.
+#[inline(always)]
+pub unsafe fn free_many(mut slots: &[*mut u8], class: Class, free_one: impl Fn(*mut u8)) {
+    let steps: [usize; ROW] = core::array::from_fn(|i| i * class.size());
+    while let Some(first) = slots.first() {
+        let (first, index) = (first.addr(), class.locate(first.addr()).1);
+        // A short row brings the next to the start of a word of markers.
+        let (row, rest) = slots.split_at((ROW - index % WORD).min(slots.len()));
+        slots = rest;
+        let adjacent = |row: &[*mut u8]| {
+            let gaps =
+                row.iter().zip(steps).map(|(slot, step)| slot.addr().wrapping_sub(step) ^ first);
+            index + row.len() <= class.slots() && gaps.fold(0, |any, gap| any | gap) == 0
+        };
+        // SAFETY: the slots are the caller's, and have just been found adjacent in one slab. The first
+        // two arms differ in what the compiler knows of the length.
+        match row.first_chunk::<ROW>() {
+            Some(whole) if adjacent(whole) => unsafe { free_adjacent(first, ROW, class) },
+            None if adjacent(row) => unsafe { free_adjacent(first, row.len(), class) },
+            _ => row.iter().for_each(|&slot| free_one(slot)),
         }
     }
 }

@@ -1,18 +1,18 @@
 //! Runs: up to 64 reserved slots of one group, and the allocation fast path.
 
+use super::free::free;
 use crate::class::Class;
 use crate::config::PREFETCH_BYTES;
-use crate::slab;
 use crate::sys::bits::{low_bits, ones};
 use crate::sys::prefetch;
-use crate::sys::sync::{Cell, Relaxed, hint::AtomicU64, unlikely};
+use crate::sys::sync::{Array, AtomicU64, Cell, Relaxed, light_fence, unlikely};
 use core::num::NonZeroU64;
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
 /// Reserved slots: bit `i` stands for the slot `i` places after `base`. They count as live to
 /// everybody else, whatever becomes of their slab. Dropping a run leaks them.
 ///
-/// A run does not store its class. Each method must be given the right one.
+/// A run does not store its class, so the methods that need it are unsafe.
 #[derive(Default)]
 #[must_use]
 pub struct Run {
@@ -45,24 +45,31 @@ impl Run {
     }
 
     /// Hands out the lowest slot.
+    ///
+    /// # Safety
+    /// `class` is the run's.
     #[inline(always)]
-    pub fn pop(&mut self, class: Class) -> Option<NonNull<u8>> {
+    pub unsafe fn pop(&mut self, class: Class) -> Option<NonNull<u8>> {
         let bits = NonZeroU64::new(self.bits)?;
         self.bits &= self.bits - 1;
-        // SAFETY: the bits and the base are one run's, and every caller gives that run's class.
+        // SAFETY: the bits and the base are one run's, and the caller gives that run's class.
         Some(unsafe { lowest(bits, self.base, class) })
     }
 
     /// Hands out as many slots as fit in `out`, and returns their number.
+    ///
+    /// # Safety
+    /// `class` is the run's.
     #[inline]
-    pub fn pop_many(&mut self, class: Class, out: &mut [*mut u8]) -> usize {
+    pub unsafe fn pop_many(&mut self, class: Class, out: &mut [*mut u8]) -> usize {
         if self.bits == 0 || out.is_empty() {
             return 0;
         }
         let first = self.bits.trailing_zeros() as usize;
         let adjacent = (self.bits >> first).trailing_ones() as usize;
         if self.bits >> first != low_bits(adjacent) {
-            let slots = core::iter::from_fn(|| self.pop(class));
+            // SAFETY: the caller gives the run's class.
+            let slots = core::iter::from_fn(|| unsafe { self.pop(class) });
             return out.iter_mut().zip(slots).map(|(out, slot)| *out = slot.as_ptr()).count();
         }
         let (count, size) = (adjacent.min(out.len()), class.size());
@@ -83,7 +90,7 @@ impl Run {
     pub unsafe fn release(self, class: Class) {
         for i in ones(self.bits) {
             // SAFETY: the run owns this slot.
-            unsafe { slab::free(self.base.addr() + i * class.size(), class) };
+            unsafe { free(self.base.addr() + i * class.size(), class) };
         }
     }
 }
@@ -101,25 +108,17 @@ unsafe fn lowest(bits: NonZeroU64, base: *mut u8, class: Class) -> NonNull<u8> {
 
 /// Places for `N` runs that one thread uses through a shared reference. There is an array for each
 /// field, so that one instruction reaches it by index.
+#[derive(Default)]
 #[repr(C)]
 pub struct Runs<const N: usize> {
-    /// Atomic only so that a census on another thread can count them.
-    bits: [AtomicU64; N],
-    base: [Cell<*mut u8>; N],
-    ahead: [Cell<u16>; N],
+    /// Other threads read these, to count them or to take the slots over.
+    bits: Array<AtomicU64, N>,
+    base: Array<Cell<*mut u8>, N>,
+    ahead: Array<Cell<u16>, N>,
 }
 
 // SAFETY: reserved slots are tied to no thread.
 unsafe impl<const N: usize> Send for Runs<N> {}
-
-impl<const N: usize> Default for Runs<N> {
-    fn default() -> Self {
-        fn each<T: Default, const N: usize>() -> [T; N] {
-            core::array::from_fn(|_| T::default())
-        }
-        Runs { bits: each(), base: each(), ahead: each() }
-    }
-}
 
 impl<const N: usize> Runs<N> {
     /// One of the places.
@@ -139,45 +138,107 @@ pub struct RunCell<'a> {
 
 impl RunCell<'_> {
     /// Hands out the lowest slot. It writes nothing if there is none.
+    ///
+    /// # Safety
+    /// `class` is the run's, and nobody else can be taking its slots.
     #[inline(always)]
-    pub fn pop(self, class: Class) -> Option<NonNull<u8>> {
-        let Some(bits) = NonZeroU64::new(self.bits.load(Relaxed)) else {
+    pub unsafe fn pop(self, class: Class) -> Option<NonNull<u8>> {
+        let Some(bits) = NonZeroU64::new(self.bits()) else {
             unlikely();
             return None;
         };
-        self.bits.store(bits.get() & (bits.get() - 1), Relaxed);
-        // SAFETY: the bits and the base are one run's, and every caller gives that run's class.
+        self.set_bits(bits.get() & (bits.get() - 1));
+        // SAFETY: the lowest bit has just been taken from this run of `class`.
+        Some(unsafe { self.hand_out(bits, class) })
+    }
+
+    /// The allocation fast path: [`RunCell::pop`], unless `gate` is zero. It takes the slot first and
+    /// looks at the gate second, so a thread that closes the gate first and reads the bits second
+    /// is sure to be seen, or to see. On failure, the caller must put back the bits returned.
+    ///
+    /// # Safety
+    /// `class` is the run's. The gate is all ones or zero, and zero while others may take slots.
+    #[inline(always)]
+    pub unsafe fn pop_through(self, gate: &AtomicU64, class: Class) -> Result<NonNull<u8>, u64> {
+        let bits = self.bits();
+        self.set_bits(bits & bits.wrapping_sub(1));
+        light_fence();
+        if bits & gate.load(Relaxed) == 0 {
+            unlikely();
+            return Err(bits);
+        }
+        // SAFETY: the test shows that there was a bit, and that we took it before anyone else could.
+        Ok(unsafe { self.hand_out(NonZeroU64::new_unchecked(bits), class) })
+    }
+
+    /// # Safety
+    /// `class` is the run's, and the caller has taken the lowest of its `bits`.
+    #[inline(always)]
+    unsafe fn hand_out(self, bits: NonZeroU64, class: Class) -> NonNull<u8> {
+        // SAFETY: the bits and the base are one run's, and the caller gives that run's class.
         let slot = unsafe { lowest(bits, self.base.get(), class) };
         prefetch::for_write(slot.addr().get(), self.ahead.get().into());
-        Some(slot)
+        slot
+    }
+
+    /// A bit for each slot left. Any thread may ask.
+    #[inline(always)]
+    pub fn bits(self) -> u64 {
+        self.bits.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn set_bits(self, bits: u64) {
+        self.bits.store(bits, Relaxed);
+    }
+
+    /// Undoes a failed [`RunCell::pop_through`].
+    ///
+    /// # Safety
+    /// `bits` is what that returned, and this thread has not used the run since.
+    #[inline(always)]
+    pub unsafe fn put_back(self, bits: u64) {
+        self.set_bits(bits);
+    }
+
+    /// Some of the slots as a run of their own. Their bits stay as they are.
+    ///
+    /// # Safety
+    /// The caller owns those slots, and nobody hands them out from here.
+    pub unsafe fn part(self, bits: u64) -> Run {
+        Run { bits, base: self.base.get(), ahead: 0 }
+    }
+
+    /// Empties the place, and forgets the slots.
+    pub fn forget(self) {
+        self.set_bits(0);
     }
 
     /// Takes the run, and leaves an empty one.
     #[inline(always)]
     pub fn take(self) -> Run {
-        let bits = self.bits.load(Relaxed);
-        self.bits.store(0, Relaxed);
+        let bits = self.bits();
+        self.forget();
         Run { bits, base: self.base.get(), ahead: self.ahead.get().into() }
     }
 
     /// Puts a run in an empty place.
     #[inline(always)]
     pub fn fill(self, run: Run) {
-        debug_assert_eq!(self.count(), 0);
-        self.bits.store(run.bits, Relaxed);
+        debug_assert_eq!(self.bits(), 0);
+        self.set_bits(run.bits);
         self.base.set(run.base);
         self.ahead.set(run.ahead as u16);
     }
 
     /// Puts a run in an empty place, and hands out its first slot.
+    ///
+    /// # Safety
+    /// As for [`RunCell::pop`].
     #[inline(always)]
-    pub fn fill_and_pop(self, run: Run, class: Class) -> Option<NonNull<u8>> {
+    pub unsafe fn fill_and_pop(self, run: Run, class: Class) -> Option<NonNull<u8>> {
         self.fill(run);
-        self.pop(class)
-    }
-
-    /// The number of slots left. Any thread may ask.
-    pub fn count(self) -> usize {
-        self.bits.load(Relaxed).count_ones() as usize
+        // SAFETY: the caller gives the run's class, and has it to itself.
+        unsafe { self.pop(class) }
     }
 }

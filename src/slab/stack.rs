@@ -1,52 +1,49 @@
 //! An intrusive Treiber stack, and a queue made of two.
 //!
-//! Nodes leave a stack only all at once, by one swap, so there is no ABA problem: a push that
-//! finds the top it expected is right whatever happened in between. Putting nodes on is Release and
-//! taking them is Acquire, which hands over each node's link and whatever the node stands for.
+//! As in Win32's SList, the top is one word: the id of a node, and a count of pops. A pop that has
+//! read the top and its link succeeds only if there has been no pop since, so the link is still
+//! right. It could be fooled only by stalling for an exact multiple of 2^30 pops. Nodes are never
+//! unmapped, so reading the link of one that has left does no harm.
+//!
+//! A push is Release and reading the top for a pop is Acquire, which hands over the node's link and
+//! whatever the node stands for.
 
-use crate::sys::sync::{Acquire, AtomicPtr, Cell, Relaxed, Release};
-use core::ptr;
+use crate::config::{ADDRESS_BITS, SLAB};
+use crate::sys::sync::{Acquire, AtomicU32, AtomicU64, Relaxed, Release};
+use core::marker::PhantomData;
 
-/// A node's pointer to the next one. Only the node's owner touches it.
-pub type Link<T> = Cell<Option<&'static T>>;
+/// The bits in a node's id: enough for the address of a slab.
+pub const ID_BITS: u32 = ADDRESS_BITS - SLAB.ilog2();
+const ID: u64 = (1 << ID_BITS) - 1;
+
+/// The id of the next node, or zero. Only the node's owner writes it.
+pub type Link = AtomicU64;
 
 /// A type that can be on a stack.
-pub trait Node: Sized + 'static {
-    /// The node's own link: always the same one.
-    fn link(&self) -> &Link<Self>;
+///
+/// # Safety
+/// An id is not zero, fits in [`ID_BITS`], and leads back to its node for good. A node has one link.
+pub unsafe trait Node: 'static {
+    /// The node's link.
+    fn link(&self) -> &Link;
+
+    /// The node's id.
+    fn id(&self) -> u64;
+
+    /// # Safety
+    /// `id` is some node's.
+    unsafe fn with_id(id: u64) -> &'static Self;
 }
 
-/// A list of nodes that one thread owns. Iterating hands them over one by one.
-pub struct List<T: Node>(Option<&'static T>);
-
-impl<T: Node> Iterator for List<T> {
-    type Item = &'static T;
-
-    fn next(&mut self) -> Option<&'static T> {
-        let node = self.0?;
-        self.0 = node.link().get();
-        Some(node)
-    }
-}
-
-impl<T: Node> List<T> {
-    /// This list backwards, followed by `rest`.
-    fn reverse_onto(self, rest: List<T>) -> List<T> {
-        self.fold(rest, |rest, node| {
-            node.link().set(rest.0);
-            List(Some(node))
-        })
-    }
-}
-
-/// A lock-free stack that any thread pushes to and any thread empties.
+/// A lock-free stack that any thread pushes to and any thread pops from.
 pub struct Stack<T> {
-    top: AtomicPtr<T>,
+    top: AtomicU64,
+    nodes: PhantomData<fn(T) -> T>,
 }
 
 impl<T> Default for Stack<T> {
     fn default() -> Self {
-        Stack { top: AtomicPtr::new(ptr::null_mut()) }
+        Stack { top: AtomicU64::new(0), nodes: PhantomData }
     }
 }
 
@@ -56,103 +53,108 @@ impl<T: Node> Stack<T> {
     /// # Safety
     /// The caller owns the node and gives it up.
     pub unsafe fn push(&self, node: &'static T) {
-        let mut top = self.top.load(Relaxed);
-        loop {
-            // SAFETY: the top is null or a `&'static T`. It is not read through here.
-            node.link().set(unsafe { top.as_ref() });
-            let node = ptr::from_ref(node).cast_mut();
-            match self.top.compare_exchange_weak(top, node, Release, Relaxed) {
-                Ok(_) => return,
-                Err(newer) => top = newer,
-            }
-        }
+        let _ = self.top.fetch_update(Release, Relaxed, |top| {
+            node.link().store(top & ID, Relaxed);
+            Some(top & !ID | node.id())
+        });
     }
 
-    /// Takes every node, newest first.
-    pub fn take(&self) -> List<T> {
-        if self.is_empty() {
-            return List(None);
-        }
-        // SAFETY: the top is null or a `&'static T`.
-        List(unsafe { self.top.swap(ptr::null_mut(), Acquire).as_ref() })
+    /// Takes the newest node.
+    pub fn pop(&self) -> Option<&'static T> {
+        // SAFETY: the top and every link hold zero or an id that `push` got from a node.
+        let node = |top: u64| (top & ID != 0).then(|| unsafe { T::with_id(top & ID) });
+        let next = |top: u64| Some((top | ID).wrapping_add(1) | node(top)?.link().load(Relaxed));
+        node(self.top.fetch_update(Release, Acquire, next).ok()?)
     }
 
     /// Whether the stack was empty a moment ago.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.top.load(Relaxed).is_null()
-    }
-
-    /// Puts a whole list on the stack, behind anything that is there.
-    fn restore(&self, mut list: List<T>) {
-        while let Some(first) = list.0 {
-            let first = ptr::from_ref(first).cast_mut();
-            match self.top.compare_exchange(ptr::null_mut(), first, Release, Relaxed) {
-                Ok(_) => return,
-                Err(_) => list = self.take().reverse_onto(list),
-            }
-        }
+        self.top.load(Acquire) & ID == 0
     }
 }
 
-/// Nodes in roughly the order they came. Any thread pushes and any thread pops.
+/// Nodes that take turns. Any thread pushes and any thread pops, in constant time, and a thread that
+/// stalls hides no more than the one or two nodes that it has popped.
 ///
-/// The nodes that a pop leaves stay in a shared stack, since a private list would strand them when
-/// its thread sleeps. During a pop, the queue may look empty to others.
+/// Pushes go to one stack while pops empty the other. Then the two change places, which starts the
+/// next turn. So a node that is pushed in one turn is popped in the next. A node is safe on either
+/// stack, so a stale turn does no harm. Pops and turns are Release, and looks at them Acquire, only
+/// so that a thread which finds both stacks empty has not missed a node on its way between them.
 pub struct Queue<T> {
-    inbox: Stack<T>,
-    /// Nodes taken from the inbox, oldest first.
-    ready: Stack<T>,
+    stacks: [Stack<T>; 2],
+    turn: AtomicU32,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Queue { inbox: Stack::default(), ready: Stack::default() }
+        Queue { stacks: Default::default(), turn: Default::default() }
     }
 }
 
 impl<T: Node> Queue<T> {
-    /// Adds a node at the back.
+    /// The present turn.
+    #[inline]
+    pub fn turn(&self) -> u32 {
+        self.turn.load(Acquire)
+    }
+
+    #[inline]
+    fn inbox(&self, turn: u32) -> &Stack<T> {
+        &self.stacks[turn as usize % 2]
+    }
+
+    /// Adds a node for the next turn.
     ///
     /// # Safety
     /// The caller owns the node and gives it up.
     pub unsafe fn push(&self, node: &'static T) {
-        // SAFETY: the same contract.
-        unsafe { self.inbox.push(node) }
+        // SAFETY: the caller's node is ours to give.
+        unsafe { self.inbox(self.turn()).push(node) }
     }
 
-    /// Takes the oldest node.
-    pub fn pop(&self) -> Option<&'static T> {
-        self.pop_gathered().or_else(|| self.first_of(self.inbox.take().reverse_onto(List(None))))
-    }
-
-    /// Lines up every node for [`Queue::pop_gathered`].
-    pub fn gather(&self) {
-        if self.has_news() {
-            self.ready.restore(self.inbox.take().reverse_onto(self.ready.take()));
+    /// Takes a node, but starts no turn after `last`.
+    pub fn pop_until(&self, last: u32) -> Option<&'static T> {
+        loop {
+            let turn = self.turn();
+            if last.wrapping_sub(turn).cast_signed() < 0 {
+                return None;
+            }
+            if let Some(node) = self.inbox(!turn).pop() {
+                return Some(node);
+            }
+            if turn != last && !self.inbox(turn).is_empty() {
+                let _ = self.turn.compare_exchange(turn, turn.wrapping_add(1), Release, Relaxed);
+            } else if self.turn() == turn {
+                return None;
+            }
         }
     }
 
-    /// Takes a node, but none pushed since the last [`Queue::gather`] or [`Queue::pop`].
-    pub fn pop_gathered(&self) -> Option<&'static T> {
-        self.first_of(self.ready.take())
+    /// Takes a node, and not the one pushed last if there is another.
+    pub fn pop(&self) -> Option<&'static T> {
+        let turn = self.turn();
+        let node = self.pop_until(turn.wrapping_add(u32::MAX / 4))?;
+        let now = self.turn();
+        if now != turn
+            && let Some(older) = self.pop_until(now)
+        {
+            // SAFETY: we have popped this node, and return the other.
+            unsafe { self.push(node) };
+            return Some(older);
+        }
+        Some(node)
     }
 
-    /// Whether any node has been pushed since then.
+    /// Whether any node has been pushed in this turn.
     #[inline]
     pub fn has_news(&self) -> bool {
-        !self.inbox.is_empty()
+        !self.inbox(self.turn()).is_empty()
     }
 
     /// Whether the queue was empty a moment ago.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.inbox.is_empty() && self.ready.is_empty()
-    }
-
-    fn first_of(&self, mut list: List<T>) -> Option<&'static T> {
-        let first = list.next();
-        self.ready.restore(list);
-        first
+        self.stacks.iter().all(Stack::is_empty)
     }
 }

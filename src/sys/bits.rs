@@ -15,3 +15,13 @@ pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
         Some(position)
     })
 }
+
+/// The longest ranges of adjacent set bits, lowest first.
+pub fn stretches(mut bits: u64) -> impl Iterator<Item = core::ops::Range<usize>> {
+    core::iter::from_fn(move || {
+        let start = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        let end = start + (bits >> start).trailing_ones() as usize;
+        bits &= !low_bits(end);
+        Some(start..end)
+    })
+}

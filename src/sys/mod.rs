@@ -5,3 +5,4 @@ pub mod os;
 pub mod poison;
 pub mod prefetch;
 pub mod sync;
+pub mod tls;

@@ -13,6 +13,10 @@ const PATTERN: u64 = 0xDFDF_DFDF_DFDF_DFDF;
 unsafe extern "C" {
     safe fn __asan_poison_memory_region(addr: usize, len: usize);
     safe fn __asan_unpoison_memory_region(addr: usize, len: usize);
+}
+
+#[cfg(granule_lsan)]
+unsafe extern "C" {
     safe fn __lsan_register_root_region(addr: usize, len: usize);
     safe fn __lsan_unregister_root_region(addr: usize, len: usize);
 }
@@ -33,14 +37,14 @@ pub fn allow(_addr: usize, _len: usize) {
 
 /// Tells the leak checker that the range may hold the only pointers to memory from `malloc`.
 pub fn may_hold_pointers(_addr: usize, _len: usize) {
-    #[cfg(granule_asan)]
+    #[cfg(granule_lsan)]
     __lsan_register_root_region(_addr, _len);
 }
 
 /// Undoes [`may_hold_pointers`] and [`forbid`], for a mapping that may be about to go.
 pub fn disown(addr: usize, len: usize) {
     allow(addr, len);
-    #[cfg(granule_asan)]
+    #[cfg(granule_lsan)]
     __lsan_unregister_root_region(addr, len);
 }
 
@@ -64,7 +68,7 @@ fn changes(words: &[u64]) -> u64 {
 pub unsafe fn fill(addr: usize, len: usize) {
     if CHECKED {
         allow(addr, len);
-        // SAFETY: the contract.
+        // SAFETY: the slots are the caller's, and each window lies within them.
         unsafe {
             match windows(addr, len) {
                 Some(windows) => windows.into_iter().for_each(|window| window.write([PATTERN; 2])),
@@ -83,7 +87,7 @@ pub unsafe fn fill(addr: usize, len: usize) {
 pub unsafe fn verify(addr: usize, size: usize) {
     if CHECKED {
         allow(addr, size);
-        // SAFETY: the contract; slots are whole aligned words, which `fill` initialised.
+        // SAFETY: the slot is the caller's, and is whole aligned words, which `fill` initialised.
         let changed = unsafe {
             match windows(addr, size) {
                 Some(windows) => changes(windows.map(|window| window.read()).as_flattened()),

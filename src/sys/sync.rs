@@ -1,47 +1,89 @@
 //! The atomics and cells that the protocols are written against: the standard ones, loom's
 //! under `cfg(loom)`, or counting ones under `cfg(counted)`.
 
-pub use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-
-#[cfg(not(any(loom, counted)))]
-use core::sync::atomic;
-#[cfg(counted)]
-use counted_atomics as atomic;
-#[cfg(loom)]
-use loom::sync::atomic;
-
-pub use atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+pub use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+pub use shim::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+pub use shim::{Cell, Existence, UnsafeCell, light_fence};
 
 /// Atomics for statistics and hints. No protocol relies on them, so loom need not explore them.
 pub mod hint {
-    #[cfg(not(loom))]
-    pub use super::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-    #[cfg(loom)]
-    pub use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+    pub use super::shim::hint::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 }
 
 #[cfg(not(loom))]
-pub use core::cell::{Cell, UnsafeCell};
-#[cfg(loom)]
-pub use loom::cell::{Cell, UnsafeCell};
+mod shim {
+    pub use core::cell::Cell;
+    #[cfg(not(counted))]
+    pub use core::sync::atomic;
+    #[cfg(counted)]
+    pub use counted_atomics as atomic;
 
-/// A pointer to the cell's contents, which loom counts as a write.
-#[inline]
-pub fn contents<T>(cell: &UnsafeCell<T>) -> *mut T {
-    #[cfg(loom)]
-    return cell.with_mut(|contents| contents);
-    #[cfg(not(loom))]
-    cell.get()
+    pub use atomic as hint;
+
+    /// A cell whose contents are reached inside a closure, as loom's are.
+    #[derive(Default)]
+    #[repr(transparent)]
+    pub struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
+
+    impl<T> UnsafeCell<T> {
+        /// Calls `work` with a pointer to the contents.
+        #[inline(always)]
+        pub fn with_mut<R>(&self, work: impl FnOnce(*mut T) -> R) -> R {
+            work(self.0.get())
+        }
+    }
+
+    /// Has loom check that a value is used only while it exists. Here it is nothing.
+    #[derive(Default)]
+    pub struct Existence(());
+
+    impl Existence {
+        /// Ends it. Every use has to happen before this.
+        #[inline(always)]
+        pub fn end(&self) {}
+
+        /// Notes a use.
+        #[inline(always)]
+        pub fn check(&self) {}
+    }
+
+    /// Orders this thread's accesses, as seen by a thread that calls `os::heavy_fence`.
+    #[inline(always)]
+    pub fn light_fence() {
+        core::sync::atomic::compiler_fence(super::SeqCst);
+    }
 }
 
-/// A type that starts life as zero bytes. loom's types cannot, and start as their default.
+#[cfg(loom)]
+#[allow(missing_docs, reason = "the other shim has them")]
+mod shim {
+    pub use core::sync::atomic as hint;
+    pub use loom::cell::{Cell, UnsafeCell};
+    pub use loom::sync::atomic;
+
+    #[derive(Default)]
+    pub struct Existence(Cell<bool>);
+
+    impl Existence {
+        pub fn end(&self) {
+            self.0.set(true);
+        }
+
+        pub fn check(&self) {
+            assert!(!self.0.get(), "used after its end");
+        }
+    }
+
+    pub fn light_fence() {
+        atomic::fence(super::SeqCst);
+    }
+}
+
+/// A type whose default is all zero bytes, so that fresh memory holds one without being touched.
 ///
 /// # Safety
 /// All zero bytes must be a valid value.
-#[cfg(not(loom))]
-pub unsafe trait Zeroed {}
-#[cfg(loom)]
-pub use Default as Zeroed;
+pub unsafe trait Zeroed: Default {}
 
 /// Starts the life of a `T` that is never dropped.
 ///
@@ -49,32 +91,31 @@ pub use Default as Zeroed;
 /// `addr` is exposed, aligned, zeroed memory for a `T`, which the caller gives up for good.
 pub unsafe fn settle<T: Zeroed>(addr: usize) -> &'static T {
     let place = core::ptr::with_exposed_provenance_mut::<T>(addr);
-    // SAFETY: the place is valid for good by the contract, and holds a `T` by `Zeroed`.
+    // SAFETY: the place is ours for good, and its zeroes are a `T`. loom's types have to be made.
     unsafe {
-        #[cfg(loom)]
-        place.write(T::default());
+        if crate::config::TINY {
+            place.write(T::default());
+        }
         &*place
     }
 }
 
-/// Has loom check that a value is used only while it exists, for one that loom has to keep in
-/// lasting memory. In other builds it is nothing.
-#[derive(Default)]
-pub struct Existence(#[cfg(loom)] Cell<bool>);
+/// An array that has a default at any length.
+#[repr(transparent)]
+pub struct Array<T, const N: usize>([T; N]);
 
-impl Existence {
-    /// Begins or ends it. Every use has to be ordered against this.
-    #[inline(always)]
-    pub fn set(&self, _exists: bool) {
-        #[cfg(loom)]
-        self.0.set(_exists);
+impl<T: Default, const N: usize> Default for Array<T, N> {
+    fn default() -> Self {
+        Array(core::array::from_fn(|_| T::default()))
     }
+}
 
-    /// Notes a use.
+impl<T, const N: usize> core::ops::Deref for Array<T, N> {
+    type Target = [T; N];
+
     #[inline(always)]
-    pub fn check(&self) {
-        #[cfg(loom)]
-        assert!(self.0.get(), "used while it does not exist");
+    fn deref(&self) -> &[T; N] {
+        &self.0
     }
 }
 
@@ -107,11 +148,15 @@ impl Gauge {
         self.0.fetch_sub(amount, Relaxed);
     }
 
-    /// Raises the value to at least `floor`.
-    pub fn raise(&self, floor: usize) {
-        if self.get() < floor {
-            self.0.fetch_max(floor, Relaxed);
-        }
+    /// Subtracts as much of `amount` as there is, and returns that.
+    pub fn take(&self, amount: usize) -> usize {
+        let less = |value: usize| (value > 0).then(|| value.saturating_sub(amount));
+        self.0.fetch_update(Relaxed, Relaxed, less).map_or(0, |value| value.min(amount))
+    }
+
+    /// Raises the value to at least `floor`. Returns whether it was lower.
+    pub fn raise(&self, floor: usize) -> bool {
+        self.get() < floor && self.0.fetch_max(floor, Relaxed) < floor
     }
 }
 

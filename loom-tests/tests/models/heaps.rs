@@ -1,6 +1,6 @@
 //! Leases, thread exit, stealing and adoption.
 
-use crate::world::{FOUR, Object, TWO, as_thread, lasting, race, with_pool};
+use crate::world::{Exit, FOUR, Lease, Object, TWO, as_thread, lasting, race, with_pool};
 use granule_loom_tests::backend::supply::{Block, Want};
 use granule_loom_tests::config::SLAB;
 use granule_loom_tests::record::registry::Bookmark;
@@ -15,7 +15,7 @@ fn exit_against_free() {
         let (_, successors) = race(
             move || drop((a, c)),
             || {
-                heap.end_lease();
+                heap.exit();
                 as_thread::<2>(pool, FOUR)
             },
         );
@@ -29,8 +29,8 @@ fn a_record_has_one_lessee() {
         drop(as_thread::<1>(pool, TWO));
         let lessee = move || {
             let mut heap = pool.lease().unwrap();
-            heap.flush();
-            heap.end_lease();
+            heap.empty();
+            heap.exit();
         };
         race(lessee, lessee);
     });
@@ -41,8 +41,8 @@ fn new_records_against_a_walk() {
     with_pool(|pool| {
         let mut first = [pool.lease().unwrap(), pool.lease().unwrap()];
         let (third, ()) = race(|| pool.lease().unwrap(), || pool.collect());
-        first.iter_mut().for_each(|heap| heap.flush());
-        first.into_iter().chain([third]).for_each(|heap| heap.end_lease());
+        first.iter_mut().for_each(|heap| heap.empty());
+        first.into_iter().chain([third]).for_each(|heap| heap.exit());
     });
 }
 
@@ -56,10 +56,10 @@ fn new_records_against_a_lease() {
         let make = move || {
             let heap = pool.lease().unwrap();
             bookmark.set(Some(heap.record()));
-            heap.end_lease();
+            heap.exit();
         };
         race(make, || (bookmark.get().map(|record| record.next()), reuse()));
-        first.into_iter().for_each(|heap| heap.end_lease());
+        first.into_iter().for_each(|heap| heap.exit());
     });
 }
 
@@ -69,7 +69,8 @@ fn two_threads_make_records() {
         let make = |slab: Block| {
             move || {
                 os::touch(slab.addr, SLAB);
-                let spare = pool.heaps.stock(slab).err();
+                // SAFETY: the slab is ours.
+                let spare = unsafe { pool.heaps.stock(slab) }.err();
                 let record = pool.heaps.lease_new().unwrap();
                 os::touch(std::ptr::from_ref(record).addr(), 1);
                 (record, spare)
@@ -82,7 +83,7 @@ fn two_threads_make_records() {
         // SAFETY: the leases, and the slab that was not needed, are ours.
         unsafe {
             records.into_iter().for_each(|record| pool.heaps.end_lease(record));
-            pool.supply.release(theirs.1.or(ours.1).unwrap().addr, 1);
+            pool.supply.release(theirs.1.or(ours.1).unwrap().addr, 1, false);
         }
     });
 }
@@ -101,8 +102,8 @@ fn stealing_against_the_owner() {
             || Object::new(&mut owner, TWO),
         );
         drop((d, e, f, stolen, reused));
-        owner.end_lease();
-        thief.end_lease();
+        owner.exit();
+        thief.exit();
     });
 }
 
@@ -115,7 +116,7 @@ fn adoption_against_free() {
         let (_, adopted) = race(move || drop(a), || Object::many::<2>(&mut adopter, FOUR));
         assert!(adopted.iter().any(|object| object.addr == vacancy));
         drop((b, c, adopted));
-        adopter.end_lease();
+        adopter.exit();
     });
 }
 
@@ -125,6 +126,6 @@ fn adoption_against_a_new_lessee() {
         let mut adopter = pool.lease().unwrap();
         let left = as_thread::<1>(pool, TWO);
         drop((race(move || as_thread::<1>(pool, TWO), || Object::new(&mut adopter, TWO)), left));
-        adopter.end_lease();
+        adopter.exit();
     });
 }

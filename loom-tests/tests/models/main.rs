@@ -4,6 +4,8 @@
 //! is lost. `LOOM_MAX_PREEMPTIONS` deepens the search.
 
 mod heaps;
+mod leases;
+mod pages;
 mod ring;
 mod slabs;
 mod stack;

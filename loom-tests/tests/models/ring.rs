@@ -1,6 +1,6 @@
 //! The ring's cells.
 
-use crate::world::{FOUR, Object, TWO, race, with_pool};
+use crate::world::{Exit, FOUR, Lease, Object, TWO, race, with_pool};
 use granule_loom_tests::backend::supply::Want;
 use granule_loom_tests::class::Class;
 use granule_loom_tests::heap::Heap;
@@ -46,8 +46,8 @@ fn two_allocators_a_lap_apart() {
         );
         drop((object, objects));
         assert_whole(&ring, &[&fast, &slow], TWO);
-        fast.end_lease();
-        slow.end_lease();
+        fast.exit();
+        slow.exit();
     });
 }
 
@@ -60,7 +60,7 @@ fn free_against_a_lap() {
         let freed = [objects.remove(3), objects.remove(0)];
         drop((race(move || drop(freed), || [(); 2].map(|()| alloc(&ring, &heap, FOUR))), objects));
         assert_whole(&ring, &[&heap], FOUR);
-        heap.end_lease();
+        heap.exit();
     });
 }
 
@@ -77,6 +77,6 @@ fn drop_against_free() {
                 Object::many::<2>(&mut heap, FOUR)
             },
         );
-        heap.end_lease();
+        heap.exit();
     });
 }

@@ -1,11 +1,11 @@
 //! Markers and the slab's state.
 
-use crate::world::{FOUR, Object, TWO, as_thread, race, with_pool};
+use crate::world::{Exit, FOUR, Lease, Object, TWO, as_thread, race, with_pool};
 use granule_loom_tests::backend::supply::Want;
 use granule_loom_tests::config::SEGMENT_SLABS;
 use granule_loom_tests::pool::Pool;
 use granule_loom_tests::pool::scavenge;
-use granule_loom_tests::slab::{Descriptor, HeldSlab};
+use granule_loom_tests::slab::{self, Descriptor, HeldSlab};
 use granule_loom_tests::types::Limit;
 
 #[test]
@@ -15,7 +15,7 @@ fn free_against_sweep() {
         let [a, b, c, d] = Object::many(&mut heap, FOUR);
         let (_, more) = race(move || drop((a, c)), || Object::many::<2>(&mut heap, FOUR));
         drop((b, d, more));
-        heap.end_lease();
+        heap.exit();
     });
 }
 
@@ -26,7 +26,7 @@ fn two_frees_wake_a_parked_slab_once() {
         let [a, b, c, d] = Object::many(&mut heap, TWO);
         let sweep = || Object::many::<1>(&mut heap, TWO);
         drop((race(move || drop(a), || race(move || drop(b), sweep)), c, d));
-        heap.end_lease();
+        heap.exit();
     });
 }
 
@@ -45,7 +45,7 @@ fn free_against_retire_and_reuse() {
             },
         );
         drop((e, reused));
-        heap.end_lease();
+        heap.exit();
     });
 }
 
@@ -60,7 +60,7 @@ fn assert_a_free_is_swept<const BEFORE: usize>(pool: &'static Pool, then: impl F
     let after = Object::many::<5>(&mut heap, TWO);
     assert!(during.iter().chain(&after).any(|object| object.addr == freed));
     drop((before, during, after));
-    heap.end_lease();
+    heap.exit();
 }
 
 /// The freer may stall between its report and its marker, while the slab is parked (rule 4).
@@ -83,7 +83,7 @@ fn frees_that_end_before_the_slab_closes_are_swept_without_one() {
         let after = Object::many::<6>(&mut heap, FOUR);
         assert!(freed.iter().all(|&addr| after.iter().any(|object| object.addr == addr)));
         drop((b, d, after));
-        heap.end_lease();
+        heap.exit();
     });
 }
 
@@ -103,7 +103,7 @@ fn lap_against_free_and_sweep() {
             Object::many::<2>(&mut heap, TWO)
         });
         drop((c, more));
-        heap.end_lease();
+        heap.exit();
     });
 }
 
@@ -122,7 +122,7 @@ fn lap_against_parking() {
         let lap = move || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS);
         let (_, objects) = race(lap, || Object::many::<3>(&mut heap, TWO));
         drop(objects);
-        heap.end_lease();
+        heap.exit();
     });
 }
 
@@ -135,7 +135,7 @@ fn free_against_parking() {
         // This sweeps the first slab again, which writes its link, and then parks it.
         let (_, more) = race(move || drop(b), || Object::many::<4>(&mut heap, TWO));
         drop((c, more));
-        heap.end_lease();
+        heap.exit();
     });
 }
 
@@ -154,6 +154,42 @@ fn census_against_retire_and_reuse() {
         };
         let (census, slab) = race(|| descriptor.census(), reuse);
         assert!(census.is_none_or(|(class, free)| free == class.slots()));
-        assert!(pool.supply.retire(slab));
+        assert!(pool.supply.retire(slab, false).is_ok());
+    });
+}
+
+#[test]
+fn a_bulk_free_against_bulk_allocation_and_retire() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let [a, b, c, d, e] = Object::many(&mut heap, FOUR);
+        let free_all = move || {
+            let slots = [a, b, c, d].map(Object::into_raw);
+            // SAFETY: the slots are ours.
+            unsafe { slab::free_many(&slots, FOUR, |_| unreachable!("they are adjacent")) };
+        };
+        let (_, more) = race(free_all, || {
+            let mut slots = [std::ptr::null_mut(); 5];
+            assert_eq!(heap.alloc_many(FOUR, &mut slots), 5);
+            pool.collect();
+            slots.map(|slot| Object::at(std::ptr::NonNull::new(slot).unwrap(), FOUR))
+        });
+        drop((e, more));
+        heap.exit();
+    });
+}
+
+/// Under the soft limit, the only free slots are in slabs that another heap has queued.
+#[test]
+fn no_refusal_while_a_pass_works_on_the_queue() {
+    with_pool(|pool| {
+        let (mut owner, mut needy) = (pool.lease().unwrap(), pool.lease().unwrap());
+        let [a, b, c, d, e] = Object::many(&mut owner, TWO);
+        drop((a, c));
+        pool.supply.budget.set_limit(Some(0));
+        let (_, slot) = race(|| pool.collect(), || needy.alloc(TWO, Limit::Obey));
+        drop((b, d, e, Object::at(slot.expect("a false refusal").0, TWO)));
+        owner.exit();
+        needy.exit();
     });
 }

@@ -2,7 +2,8 @@
 
 use crate::world::{race, with_pool};
 use granule_loom_tests::backend::huge::Mapping;
-use granule_loom_tests::config::{CHUNK, ROUND_MS, SEGMENT_SLABS, SLAB};
+use granule_loom_tests::backend::{segment::Segment, supply::Want};
+use granule_loom_tests::config::{CHUNK, DECAY_MS, SEGMENT_SLABS, SLAB};
 use granule_loom_tests::pool::Pool;
 use granule_loom_tests::sys::os;
 use granule_loom_tests::types::Limit;
@@ -15,13 +16,8 @@ struct Large {
     slabs: usize,
 }
 
-fn want(slabs: usize) -> granule_loom_tests::backend::supply::Want {
-    granule_loom_tests::backend::supply::Want {
-        slabs,
-        align: 1,
-        limit: Limit::Ignore,
-        eager: false,
-    }
+fn want(slabs: usize) -> Want {
+    Want::slabs(slabs, Limit::Ignore)
 }
 
 impl Large {
@@ -36,8 +32,9 @@ impl Large {
     }
 
     fn extend(&mut self, more: usize) {
-        // SAFETY: the block is ours.
-        if unsafe { self.pool.supply.extend(self.addr, self.slabs, more) } {
+        // SAFETY: the block lies in a segment.
+        let (segment, _) = unsafe { Segment::of(self.addr) };
+        if self.pool.supply.take_at(segment, self.addr + self.slabs * SLAB, want(more)).is_some() {
             os::own(self.addr + self.slabs * SLAB, more * SLAB);
             self.slabs += more;
         }
@@ -49,7 +46,7 @@ impl Drop for Large {
         if !std::thread::panicking() {
             os::disown(self.addr, self.slabs * SLAB);
             // SAFETY: the block is ours.
-            unsafe { self.pool.supply.release(self.addr, self.slabs) };
+            unsafe { self.pool.supply.release(self.addr, self.slabs, false) };
         }
     }
 }
@@ -95,12 +92,12 @@ fn growth_in_place_against_a_claim() {
     });
 }
 
-/// The search may clear the segment's summary bit at the very time that a release sets it.
+/// The search may take the segment out of the index at the very time that a release lists it.
 #[test]
 fn freed_neighbours_coalesce_and_are_never_hidden() {
     with_pool(|pool| {
         let [left, right, rest] = [3, 1, SEGMENT_SLABS - 5].map(|slabs| Large::new(pool, slabs));
-        // This leaves the summary bit set, with no dirty slab behind it.
+        // This leaves the segment listed, with no dirty slab behind it.
         drop(right);
         let right = Large::new(pool, 1);
         let start = left.addr;
@@ -112,7 +109,7 @@ fn freed_neighbours_coalesce_and_are_never_hidden() {
         );
         let single = pool.supply.reuse(want(1)).expect("a dirty slab is hidden");
         // SAFETY: the slab is ours.
-        race(move || drop(left), || unsafe { pool.supply.release(single.addr, 1) });
+        race(move || drop(left), || unsafe { pool.supply.release(single.addr, 1, false) });
         assert_eq!(Large::new(pool, 4).addr, start);
         drop(rest);
     });
@@ -131,14 +128,16 @@ fn a_kept_huge_block_has_one_taker() {
     with_pool(|pool| {
         let cycle = move || {
             let layout = Layout::from_size_align(CHUNK, 1).unwrap();
-            let mapping: Mapping = pool.map_huge(layout, false, Limit::Ignore).unwrap();
-            os::own(mapping.addr, CHUNK);
-            os::disown(mapping.addr, CHUNK);
-            pool.kept.put(mapping, &pool.supply.budget);
+            let addr = pool.alloc_huge(layout, false, Limit::Ignore).unwrap();
+            let page = addr.next_multiple_of(os::PAGE);
+            os::own(page, os::PAGE);
+            os::disown(page, os::PAGE);
+            // SAFETY: the block is ours.
+            pool.huge.keep(unsafe { Mapping::of(addr) }, &pool.supply.budget);
         };
         race(cycle, || {
             cycle();
-            pool.kept.purge(false, &pool.supply.budget)
+            pool.huge.purge(&pool.supply.budget)
         });
     });
 }
@@ -146,9 +145,24 @@ fn a_kept_huge_block_has_one_taker() {
 #[test]
 fn upkeep_against_acquire_and_release() {
     with_pool(|pool| {
-        let round = move |number| while pool.upkeep.tick(pool, number * ROUND_MS) {};
+        let round = move |number| while pool.tick(number * u64::from(2 * DECAY_MS)) {};
         drop(Large::new(pool, 2));
         round(1);
         race(move || round(2), || [drop(Large::new(pool, 1)), drop(Large::new(pool, 2))]);
+    });
+}
+
+/// Its last slab is thin, so the other thread has to commit the rest of that.
+#[test]
+fn a_thin_slab_against_a_claim_and_a_purge() {
+    with_pool(|pool| {
+        let block = pool.take(Want { thin: true, ..want(2) }).unwrap();
+        assert!(block.thin);
+        os::touch(block.addr, SLAB + os::PAGE);
+        race(
+            // SAFETY: the block is ours.
+            move || unsafe { pool.supply.release(block.addr, 2, true) },
+            || (Large::new(pool, 2), pool.purge()),
+        );
     });
 }

@@ -10,10 +10,33 @@ use granule_loom_tests::types::Limit;
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-/// Two slots to a slab, in one group.
-pub const TWO: Class = Class::at(0);
-/// Four slots to a slab, in two groups.
-pub const FOUR: Class = Class::at(1);
+/// A medium class: two slots to a slab, in one group.
+pub const TWO: Class = Class::at(1);
+/// A small class: four slots to a slab, in two groups.
+pub const FOUR: Class = Class::at(0);
+
+/// Starts a thread's use of a pool. The thread stays inside its record until it exits.
+pub trait Lease {
+    fn lease(&'static self) -> Option<Heap>;
+}
+
+impl Lease for Pool {
+    fn lease(&'static self) -> Option<Heap> {
+        Heap::lease(self)
+    }
+}
+
+/// Ends it.
+pub trait Exit {
+    fn exit(self);
+}
+
+impl Exit for Heap {
+    fn exit(self) {
+        // SAFETY: the models reach a lease only through its heap.
+        unsafe { self.end_lease() }
+    }
+}
 
 thread_local! {
     /// A bit for each call of [`race`]: whether the new thread starts first.
@@ -82,7 +105,7 @@ pub struct Object {
 
 impl Object {
     pub fn new(heap: &mut Heap, class: Class) -> Object {
-        Object::at(heap.alloc_small(class, Limit::Ignore).unwrap(), class)
+        Object::at(heap.alloc(class, Limit::Ignore).unwrap().0, class)
     }
 
     pub fn many<const N: usize>(heap: &mut Heap, class: Class) -> [Object; N] {
@@ -93,6 +116,12 @@ impl Object {
         let addr = slot.addr().get();
         os::own(addr, class.size());
         Object { addr, class }
+    }
+
+    /// The slot, for a model to free in some other way.
+    pub fn into_raw(self) -> *mut u8 {
+        os::disown(self.addr, self.class.size());
+        std::ptr::with_exposed_provenance_mut(std::mem::ManuallyDrop::new(self).addr)
     }
 }
 
@@ -110,6 +139,6 @@ impl Drop for Object {
 pub fn as_thread<const N: usize>(pool: &'static Pool, class: Class) -> [Object; N] {
     let mut heap = pool.lease().unwrap();
     let objects = Object::many(&mut heap, class);
-    heap.end_lease();
+    heap.exit();
     objects
 }

@@ -1,7 +1,7 @@
 //! Marker operations for little-endian AArch64. Barriers supply the Acquire and the Release. No
 //! block here is `nomem` or `pure`, so the compiler keeps that order too.
 
-use super::{FREE, Group, Marker, ROW, portable};
+use super::{FREE, Group, Marker, WORD, portable};
 use core::arch::asm;
 
 /// A bit for each free marker.
@@ -35,7 +35,7 @@ pub fn clear(group: &Group, bits: u64) {
     if bits != u64::MAX {
         return portable::clear(group, bits);
     }
-    // SAFETY: writes the group's 64 bytes, each atomically.
+    // SAFETY: writes the group's 64 bytes, each atomically, though perhaps more than once.
     unsafe {
         asm!(
             "stp xzr, xzr, [{group}]",
@@ -48,15 +48,17 @@ pub fn clear(group: &Group, bits: u64) {
     }
 }
 
-/// Frees a row of slots, writing each marker once.
+/// Frees a word's worth of slots, writing each marker once.
+///
+/// # Safety
+/// The markers are aligned as a word, and each is valid until it is set.
 #[inline(always)]
-pub fn free_row(row: &[Marker; ROW]) {
-    // SAFETY: writes the row's 16 bytes, each atomically.
+pub unsafe fn free_word(markers: *const [Marker; WORD]) {
+    // SAFETY: an aligned store of a word is one access, which is never repeated.
     unsafe {
         asm!(
-            "dmb ish",
-            "stp {word}, {word}, [{row}]",
-            row = in(reg) row, word = in(reg) u64::from_ne_bytes([FREE; 8]),
+            "stlr {word}, [{markers}]",
+            markers = in(reg) markers, word = in(reg) u64::from_ne_bytes([FREE; WORD]),
             options(nostack, preserves_flags),
         );
     }

@@ -4,12 +4,16 @@
 //! memory. Each marker has one writer at a time: the slot's owner sets it, the slab's holder clears
 //! it. So a wide store may cover only markers that are all the writer's own (rule 2).
 //!
+//! A processor may repeat a store that it makes in parts, if it is interrupted between them. Clearing
+//! twice does no harm, since the slots are not yet handed out. Setting twice would free a slot that
+//! has been reused meanwhile, so that is done only by aligned stores of at most a word.
+//!
 //! In Rust, a vector load that races with byte stores is undefined, so the vector paths are
 //! assembly, where it stands for a row of atomic byte accesses. `portable` spells those out, and
 //! is what loom, ThreadSanitizer and other processors run.
 
-use crate::config::GROUP;
-use crate::sys::sync::{AtomicU8, Relaxed, Release};
+use crate::config::{GROUP, ROW, TINY};
+use crate::sys::sync::{AtomicU8, Release};
 
 #[cfg_attr(not(test), allow(dead_code))]
 mod portable;
@@ -21,15 +25,15 @@ mod vector;
 #[cfg(any(loom, miri, counted, granule_scalar))]
 use portable as vector;
 
-use vector::free_row;
+use vector::free_word;
 pub use vector::{clear, scan};
 
 /// A slot's marker.
 pub type Marker = AtomicU8;
 /// The markers that one scan covers.
 pub type Group = [Marker; GROUP];
-/// The number of markers that a bulk free sets at once.
-pub const ROW: usize = 16;
+/// The markers that one such store sets.
+pub const WORD: usize = ROW / 2;
 
 /// The slot is free.
 pub const FREE: u8 = 0x80;
@@ -47,12 +51,15 @@ fn free(marker: &Marker) {
 /// The caller gives up the `count` slots whose markers start at `first`.
 #[inline(always)]
 pub unsafe fn free_adjacent(first: *const Marker, count: usize) {
-    // SAFETY: each marker is valid until it is set.
+    // SAFETY: each marker is valid until it is set, and a word's address has just been checked.
     unsafe {
-        if count == ROW {
-            free_row(&*first.cast());
+        if count == ROW && first.addr().is_multiple_of(WORD) {
+            free_word(first.cast());
+            free_word(first.add(WORD).cast());
         } else {
-            (0..count).for_each(|i| free(&*first.add(i)));
+            for i in 0..count {
+                free(&*first.add(i));
+            }
         }
     }
 }
@@ -62,12 +69,12 @@ pub unsafe fn free_adjacent(first: *const Marker, count: usize) {
 /// # Safety
 /// The caller has sole access to the markers, which need not be initialised.
 pub unsafe fn format(markers: *const Marker, slots: usize, len: usize) {
-    // SAFETY: the contract. loom's markers are all in descriptors, which are initialised.
+    // SAFETY: nobody else can see these writes, which stay within the `len` markers.
     unsafe {
-        if cfg!(loom) {
-            (0..len).for_each(|i| {
-                (*markers.add(i)).store(if i < slots { FREE } else { TAKEN }, Relaxed)
-            });
+        if TINY {
+            for i in 0..len {
+                markers.add(i).cast_mut().write(Marker::new(if i < slots { FREE } else { TAKEN }));
+            }
         } else {
             let bytes = markers.cast::<u8>().cast_mut();
             bytes.add(len - GROUP).write_bytes(TAKEN, GROUP);
@@ -79,6 +86,10 @@ pub unsafe fn format(markers: *const Marker, slots: usize, len: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::sync::Relaxed;
+
+    #[repr(align(64))]
+    struct Aligned(Group);
 
     fn bytes(markers: &[Marker]) -> Vec<u8> {
         markers.iter().map(|marker| marker.load(Relaxed)).collect()
@@ -92,17 +103,21 @@ mod tests {
             let start: [u8; GROUP] =
                 core::array::from_fn(|i| if free >> i & 1 == 1 { FREE } else { random.u8(..FREE) });
             for taken in [free, free & random.u64(..)] {
-                let (fast, plain) = (start.map(Marker::new), start.map(Marker::new));
-                assert_eq!((scan(&fast), portable::scan(&plain)), (free, free));
-                clear(&fast, taken);
-                portable::clear(&plain, taken);
-                assert_eq!(bytes(&fast), bytes(&plain));
-                assert_eq!(scan(&fast), free & !taken);
+                let both = [(); 2].map(|()| Aligned(start.map(Marker::new)));
+                let [Aligned(fast), Aligned(plain)] = &both;
+                assert_eq!((scan(fast), portable::scan(plain)), (free, free));
+                clear(fast, taken);
+                portable::clear(plain, taken);
+                assert_eq!(bytes(fast), bytes(plain));
+                assert_eq!(scan(fast), free & !taken);
 
-                let at = random.usize(..=GROUP - ROW);
-                free_row(fast[at..].first_chunk().unwrap());
-                portable::free_row(plain[at..].first_chunk().unwrap());
-                assert_eq!(bytes(&fast), bytes(&plain));
+                let at = WORD * random.usize(..GROUP / WORD);
+                // SAFETY: these words are aligned, and within their groups.
+                unsafe {
+                    free_word(fast[at..].first_chunk().unwrap());
+                    portable::free_word(plain[at..].first_chunk().unwrap());
+                }
+                assert_eq!(bytes(fast), bytes(plain));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Marker operations one byte at a time. These define what the vector paths must do.
 
-use super::{FREE, Group, Marker, ROW, TAKEN, free};
+use super::{FREE, Group, Marker, TAKEN, WORD, free};
 use crate::sys::bits::ones;
 use crate::sys::sync::{Acquire, Relaxed};
 
@@ -17,8 +17,14 @@ pub fn clear(group: &Group, bits: u64) {
     ones(bits).for_each(|i| group[i].store(TAKEN, Relaxed));
 }
 
-/// Frees a row of slots, writing each marker once.
-#[inline]
-pub fn free_row(row: &[Marker; ROW]) {
-    row.iter().for_each(free);
+/// Frees a word's worth of slots, writing each marker once.
+///
+/// # Safety
+/// The markers are aligned as a word, and each is valid until it is set.
+#[inline(always)]
+pub unsafe fn free_word(markers: *const [Marker; WORD]) {
+    for i in 0..WORD {
+        // SAFETY: this marker has not been set yet.
+        free(unsafe { &*markers.cast::<Marker>().add(i) });
+    }
 }

@@ -1,3 +1,3 @@
 //! Processors without a vector path of their own.
 
-pub use super::portable::{clear, free_row, scan};
+pub use super::portable::{clear, free_word, scan};

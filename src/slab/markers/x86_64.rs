@@ -1,9 +1,9 @@
 //! Marker operations for x86-64, where every load is Acquire and every store Release. No block
 //! here is `nomem` or `pure`, so the compiler keeps that order too.
 
-use super::{FREE, Group, Marker, ROW, portable};
+use super::{FREE, Group, Marker, WORD, portable};
 use core::arch::asm;
-use core::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_set1_epi8, _mm_setzero_si128};
+use core::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_setzero_si128};
 use std::arch::is_x86_feature_detected;
 
 /// A bit for each free marker.
@@ -32,9 +32,14 @@ pub fn clear(group: &Group, bits: u64) {
     if bits != u64::MAX {
         return clear_some(group, bits);
     }
-    for row in group.as_chunks().0 {
-        // SAFETY: SSE2 is part of x86-64.
-        store(row, unsafe { _mm_setzero_si128() });
+    for quarter in group.as_chunks::<16>().0 {
+        // SAFETY: writes these 16 bytes, each atomically. SSE2 is part of x86-64.
+        unsafe {
+            asm!(
+                "movdqu [{}], {}", in(reg) quarter, in(xmm_reg) _mm_setzero_si128(),
+                options(nostack, preserves_flags),
+            );
+        }
     }
 }
 
@@ -59,17 +64,17 @@ fn clear_some(group: &Group, bits: u64) {
     }
 }
 
-/// Frees a row of slots, writing each marker once.
+/// Frees a word's worth of slots, writing each marker once.
+///
+/// # Safety
+/// The markers are aligned as a word, and each is valid until it is set.
 #[inline(always)]
-pub fn free_row(row: &[Marker; ROW]) {
-    // SAFETY: SSE2 is part of x86-64.
-    store(row, unsafe { _mm_set1_epi8(FREE as i8) });
-}
-
-#[inline(always)]
-fn store(row: &[Marker; ROW], bytes: __m128i) {
-    // SAFETY: writes the row's 16 bytes, each atomically.
+pub unsafe fn free_word(markers: *const [Marker; WORD]) {
+    // SAFETY: an aligned store of a word is one access, which is never repeated.
     unsafe {
-        asm!("movdqu [{}], {}", in(reg) row, in(xmm_reg) bytes, options(nostack, preserves_flags));
+        asm!(
+            "mov [{}], {}", in(reg) markers, in(reg) u64::from_ne_bytes([FREE; WORD]),
+            options(nostack, preserves_flags),
+        );
     }
 }

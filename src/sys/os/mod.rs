@@ -1,37 +1,63 @@
-//! The operating system: address space, pages and a clock.
+//! The operating system: address space, pages, clocks and threads.
 //!
 //! Addresses are plain integers whose provenance is exposed when they are mapped. A caller's
 //! pointer may carry permission for its own object only, so headers are never reached through one.
-//! Lengths and addresses are multiples of the slab size, which every supported page size divides.
+//! Lengths and addresses are multiples of [`page_size`]. No call here changes `errno`.
 
-#[cfg_attr(not(all(target_os = "linux", not(miri))), path = "no_exit_watch.rs")]
-mod exit_watch;
-#[cfg(any(unix, windows))]
+#[cfg_attr(target_os = "linux", path = "exit_linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "exit_other.rs")]
+mod exit;
+#[cfg_attr(any(target_os = "linux", target_os = "android"), path = "extras_linux.rs")]
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "extras_other.rs")]
+mod extras;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-pub use exit_watch::ExitWatch;
+pub use crate::config::PAGE;
+pub use exit::{ExitWatch, TELLS_OF_EXIT, call_at_exit};
+pub use extras::{HUGE_PAGES, populate, prefer_huge_pages, resident_bytes, split_huge_page};
+#[allow(unused_imports, reason = "only some targets need it")]
+pub use system::with_thread_locals;
 pub use system::{
-    HUGE_PAGES, PURGE_ZEROES, keeping_last_error, now_ms, prefer_huge_pages, processor, thread,
-    unmap,
+    heavy_fence, keeping_errno, now_ms, now_us, page_size, prepare_heavy_fence, processor,
+    purge_zeroes,
 };
 
-/// The smallest page size of any supported system.
-pub const PAGE: usize = 4096;
+/// Whether touching memory that is not committed is a fault.
+pub const NEEDS_COMMIT: bool = cfg!(windows);
+
+/// Maps `len` bytes of zeroes, `before` bytes short of a multiple of `align`. They may be used after
+/// [`commit`]. `before` is a multiple of 64 KiB.
+pub fn reserve_skewed(len: usize, align: usize, before: usize) -> Option<usize> {
+    refusable(|| system::reserve(len, align, before))
+}
 
 /// Maps `len` bytes of zeroes at a multiple of `align`. They may be used after [`commit`].
 pub fn reserve(len: usize, align: usize) -> Option<usize> {
-    allowed().then(|| system::reserve(len, align))?
+    reserve_skewed(len, align, 0)
 }
 
 /// Makes reserved or purged memory usable. Parts that already are keep their contents.
 ///
 /// # Safety
-/// The caller owns the range.
+/// The range is mapped, and no other thread purges or unmaps it meanwhile.
 pub unsafe fn commit(addr: usize, len: usize) -> bool {
-    // SAFETY: the same contract.
-    allowed() && unsafe { system::commit(addr, len) }
+    // SAFETY: the range stays mapped, and committing changes no contents.
+    refusable(|| unsafe { system::commit(addr, len) })
+}
+
+/// Whether the OS would grant this many bytes in one piece. Asked for them bit by bit, one that
+/// overcommits would grant more than it can back.
+pub fn could_commit(bytes: usize) -> bool {
+    let Some(len) = bytes.checked_next_multiple_of(page_size()) else { return false };
+    let Some(addr) = reserve(len, PAGE) else { return false };
+    // SAFETY: nobody else knows of this mapping.
+    unsafe {
+        let granted = commit(addr, len);
+        unmap(addr, len);
+        granted
+    }
 }
 
 /// Gives the pages back and keeps the addresses. After a refusal the range is still usable, with
@@ -40,8 +66,8 @@ pub unsafe fn commit(addr: usize, len: usize) -> bool {
 /// # Safety
 /// The caller owns the range and needs nothing in it.
 pub unsafe fn purge(addr: usize, len: usize) -> bool {
-    // SAFETY: the same contract.
-    allowed() && unsafe { system::purge(addr, len) }
+    // SAFETY: nobody needs the contents that this discards.
+    refusable(|| unsafe { system::purge(addr, len) })
 }
 
 /// Resizes a whole committed mapping without copying, if the OS can. It may move, to any page.
@@ -49,8 +75,17 @@ pub unsafe fn purge(addr: usize, len: usize) -> bool {
 /// # Safety
 /// The caller owns the mapping, and after a success uses only the new one.
 pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
-    // SAFETY: the same contract.
-    allowed().then(|| unsafe { system::remap(addr, len, new_len) })?
+    // SAFETY: nobody uses the old addresses once they have moved.
+    refusable(|| unsafe { extras::remap(addr, len, new_len) })
+}
+
+/// Unmaps a whole mapping.
+///
+/// # Safety
+/// The caller owns it and never uses it again.
+pub unsafe fn unmap(addr: usize, len: usize) {
+    // SAFETY: nobody uses the addresses again.
+    keeping_errno(|| unsafe { system::unmap(addr, len) });
 }
 
 /// Gives back the addresses of the tail of a mapping, if the OS can.
@@ -58,22 +93,23 @@ pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
 /// # Safety
 /// The caller owns the range, and after a success leaves it alone until [`reoccupy`] succeeds.
 pub unsafe fn vacate(addr: usize, len: usize) -> bool {
-    // SAFETY: the same contract.
-    allowed() && unsafe { system::vacate(addr, len) }
+    // SAFETY: nobody uses the addresses until they are mapped again.
+    refusable(|| unsafe { system::vacate(addr, len) })
 }
 
 /// Reserves a vacated range again, unless something else has moved in.
 pub fn reoccupy(addr: usize, len: usize) -> bool {
-    allowed() && system::reoccupy(addr, len)
+    refusable(|| system::reoccupy(addr, len))
 }
 
-#[cfg(not(test))]
-fn allowed() -> bool {
-    true
+/// Makes a call that the OS may refuse, and that a test may have it refuse.
+fn refusable<T: Default>(call: impl FnOnce() -> T) -> T {
+    #[cfg(test)]
+    if refusals::is_next() {
+        return T::default();
+    }
+    keeping_errno(call)
 }
-
-#[cfg(test)]
-use refusals::allowed;
 
 /// Lets a test make the calls above fail on its own thread.
 #[cfg(test)]
@@ -91,8 +127,8 @@ pub mod refusals {
         CALLS.replace(0)
     }
 
-    pub(super) fn allowed() -> bool {
+    pub(super) fn is_next() -> bool {
         let (start, end) = REFUSED.get();
-        !(start..end).contains(&CALLS.replace(CALLS.get() + 1))
+        (start..end).contains(&CALLS.replace(CALLS.get() + 1))
     }
 }

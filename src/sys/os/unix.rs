@@ -1,16 +1,65 @@
-//! Linux and macOS. The contracts are those of the parent module.
+//! Unix systems. The parent module documents the calls, and what their callers promise.
 
 use core::ffi::{c_int, c_void};
 use core::ptr::with_exposed_provenance_mut as pointer;
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use flavour::*;
 
-const LINUX: bool = cfg!(target_os = "linux");
+pub use super::extras::{heavy_fence, prepare_heavy_fence, processor};
 
-/// Whether purged memory reads as zeroes. macOS may leave the old contents in place.
-pub const PURGE_ZEROES: bool = LINUX;
-/// Whether [`prefer_huge_pages`] does anything.
-pub const HUGE_PAGES: bool = LINUX;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod flavour {
+    pub const COARSE_CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_COARSE;
+    pub const PURGE: libc::c_int = libc::MADV_DONTNEED;
+    pub const PURGE_SHOULD_ZERO: bool = true;
+    pub const COMMIT: Option<libc::c_int> = None;
+}
 
-fn page_size() -> usize {
+#[cfg(target_vendor = "apple")]
+mod flavour {
+    pub const COARSE_CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_RAW_APPROX;
+    pub const PURGE: libc::c_int = libc::MADV_FREE_REUSABLE;
+    pub const PURGE_SHOULD_ZERO: bool = false;
+    /// Puts the pages back in the process's footprint. They are usable whatever it returns.
+    pub const COMMIT: Option<libc::c_int> = Some(libc::MADV_FREE_REUSE);
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android", target_vendor = "apple")))]
+mod flavour {
+    pub const COARSE_CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC;
+    pub const PURGE: libc::c_int = libc::MADV_FREE;
+    pub const PURGE_SHOULD_ZERO: bool = false;
+    pub const COMMIT: Option<libc::c_int> = None;
+}
+
+#[cfg(any(target_os = "illumos", target_os = "solaris"))]
+use libc::___errno as errno_location;
+#[cfg(any(target_os = "android", target_os = "netbsd", target_os = "openbsd"))]
+use libc::__errno as errno_location;
+#[cfg(any(target_os = "linux", target_os = "dragonfly"))]
+use libc::__errno_location as errno_location;
+#[cfg(any(target_vendor = "apple", target_os = "freebsd"))]
+use libc::__error as errno_location;
+
+/// Runs `work`, and leaves `errno` as it was.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the location is this thread's, and lasts as long as it does.
+    let before = unsafe { *errno_location() };
+    let result = work();
+    // SAFETY: it is still this thread's.
+    unsafe { *errno_location() = before };
+    result
+}
+
+/// Runs `work`, which uses thread-locals. Here they leave `errno` alone.
+#[inline(always)]
+#[allow(dead_code, reason = "only some targets need it")]
+pub fn with_thread_locals<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+/// The size of a page: 4 to 64 KiB on most systems.
+pub fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
@@ -21,24 +70,24 @@ fn map(hint: usize, len: usize) -> Option<usize> {
     mapped(unsafe { libc::mmap(pointer(hint), len, access, flags, -1, 0) })
 }
 
-fn mapped(result: *mut c_void) -> Option<usize> {
+pub fn mapped(result: *mut c_void) -> Option<usize> {
     (result != libc::MAP_FAILED).then(|| result.expose_provenance())
 }
 
 /// # Safety
-/// The caller owns the range and accepts what the advice does to it.
-unsafe fn advise(addr: usize, len: usize, advice: c_int) -> bool {
+/// The caller accepts what the advice does to the range.
+pub unsafe fn advise(addr: usize, len: usize, advice: c_int) -> bool {
     // The kernel rounds a length up, which would reach into the next slab.
     (addr | len).is_multiple_of(page_size())
-        // SAFETY: the contract, and the range is whole pages.
+        // SAFETY: the range is whole pages, so the advice affects nothing else.
         && unsafe { libc::madvise(pointer(addr), len, advice) == 0 }
 }
 
-pub fn reserve(len: usize, align: usize) -> Option<usize> {
+pub fn reserve(len: usize, align: usize, before: usize) -> Option<usize> {
     let slack = align.saturating_sub(page_size());
     let start = map(0, len.checked_add(slack)?)?;
     // Mappings are placed top down, so the highest fit tends to join the previous one.
-    let addr = (start + slack) & !(align - 1);
+    let addr = ((start + slack + before) & !(align - 1)) - before;
     for (spare, spare_len) in [(start, addr - start), (addr + len, start + slack - addr)] {
         if spare_len > 0 {
             // SAFETY: this part of the new mapping lies outside the result.
@@ -48,19 +97,54 @@ pub fn reserve(len: usize, align: usize) -> Option<usize> {
     Some(addr)
 }
 
-/// Unmaps a whole mapping.
-///
-/// # Safety
-/// The caller owns it and never uses it again.
+pub unsafe fn commit(addr: usize, len: usize) -> bool {
+    if let Some(advice) = COMMIT {
+        // SAFETY: this advice changes no contents.
+        unsafe { advise(addr, len, advice) };
+    }
+    true
+}
+
+pub unsafe fn purge(addr: usize, len: usize) -> bool {
+    // SAFETY: the caller needs nothing in the range.
+    unsafe { advise(addr, len, PURGE) }
+}
+
+/// Whether purged memory reads as zeroes. Some emulators and sandboxes accept the advice and do
+/// nothing, so it is tried on a page first.
+pub fn purge_zeroes() -> bool {
+    const UNKNOWN: u8 = 2;
+    static ZEROES: AtomicU8 = AtomicU8::new(UNKNOWN);
+    if PURGE_SHOULD_ZERO
+        && ZEROES.load(Relaxed) == UNKNOWN
+        && let Some(zeroes) = keeping_errno(try_a_purge)
+    {
+        ZEROES.store(u8::from(zeroes), Relaxed);
+    }
+    ZEROES.load(Relaxed) == u8::from(true)
+}
+
+fn try_a_purge() -> Option<bool> {
+    let len = page_size();
+    let addr = map(0, len)?;
+    // SAFETY: nobody else knows of this new page.
+    unsafe {
+        pointer::<u8>(addr).write_volatile(1);
+        let zeroes = purge(addr, len) && pointer::<u8>(addr).read_volatile() == 0;
+        unmap(addr, len);
+        Some(zeroes)
+    }
+}
+
 pub unsafe fn unmap(addr: usize, len: usize) {
-    // SAFETY: the contract. Splitting a merged mapping can fail at the kernel's limit on their
-    // number; the pages can be given back all the same.
+    // SAFETY: the caller never uses the range again. Splitting a merged mapping can fail at the
+    // kernel's limit on their number; the pages can be given back all the same.
     let _ = unsafe { vacate(addr, len) || purge(addr, len) };
 }
 
 pub unsafe fn vacate(addr: usize, len: usize) -> bool {
     (addr | len).is_multiple_of(page_size())
-        // SAFETY: the contract, and the range is whole pages.
+        // SAFETY: the range is the caller's, and whole pages.
         && unsafe { libc::munmap(pointer(addr), len) == 0 }
 }
 
@@ -73,93 +157,26 @@ pub fn reoccupy(addr: usize, len: usize) -> bool {
     placed == Some(addr)
 }
 
-pub use calls::*;
-
-#[cfg(target_os = "linux")]
-mod calls {
-    use super::*;
-
-    pub const CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_COARSE;
-
-    pub unsafe fn commit(_addr: usize, _len: usize) -> bool {
-        true
-    }
-
-    pub unsafe fn purge(addr: usize, len: usize) -> bool {
-        // SAFETY: the caller needs nothing in the range.
-        unsafe { advise(addr, len, libc::MADV_DONTNEED) }
-    }
-
-    pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
-        // SAFETY: the contract. A failure leaves the old mapping as it was.
-        mapped(unsafe { libc::mremap(pointer(addr), len, new_len, libc::MREMAP_MAYMOVE) })
-    }
-
-    /// The processor that this thread was on a moment ago, or any number if that is unknown.
-    pub fn processor() -> usize {
-        // SAFETY: the call has no preconditions.
-        unsafe { libc::sched_getcpu() as usize }
-    }
-
-    /// Says whether later faults in the range should take huge pages.
-    pub fn prefer_huge_pages(addr: usize, len: usize, huge: bool) {
-        let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
-        // SAFETY: this advice changes no contents.
-        unsafe { advise(addr, len, advice) };
-    }
-}
-
-#[cfg(target_os = "macos")]
-mod calls {
-    use super::*;
-
-    pub const CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_RAW_APPROX;
-
-    pub unsafe fn commit(addr: usize, len: usize) -> bool {
-        // SAFETY: this advice changes no contents. It puts the pages back in the process's
-        // footprint; they are usable whatever it returns.
-        unsafe { advise(addr, len, libc::MADV_FREE_REUSE) };
-        true
-    }
-
-    pub unsafe fn purge(addr: usize, len: usize) -> bool {
-        // SAFETY: the caller needs nothing in the range.
-        unsafe { advise(addr, len, libc::MADV_FREE_REUSABLE) }
-    }
-
-    pub unsafe fn remap(_addr: usize, _len: usize, _new_len: usize) -> Option<usize> {
-        None
-    }
-
-    /// Always zero: macOS does not say which processor a thread is on.
-    pub fn processor() -> usize {
-        0
-    }
-
-    /// Does nothing: macOS has no transparent huge pages.
-    pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
-}
-
-/// A number that no other running thread has.
 #[inline]
-pub fn thread() -> usize {
-    // SAFETY: the call has no preconditions.
-    unsafe { libc::pthread_self() as usize }
-}
-
-/// A cheap monotonic clock, good to a few milliseconds.
-pub fn now_ms() -> u64 {
+fn read(clock: libc::clockid_t) -> (u64, u64) {
     // SAFETY: a `timespec` is plain integers, and the call writes only to it.
     let time = unsafe {
         let mut time: libc::timespec = core::mem::zeroed();
-        libc::clock_gettime(CLOCK, &mut time);
+        libc::clock_gettime(clock, &mut time);
         time
     };
-    time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
+    (time.tv_sec as u64, time.tv_nsec as u64)
 }
 
-/// Runs `work`, which uses thread-locals. Here they leave `errno` alone.
-#[inline(always)]
-pub fn keeping_last_error<T>(work: impl FnOnce() -> T) -> T {
-    work()
+/// A cheap monotonic clock, good to a few milliseconds.
+#[inline]
+pub fn now_ms() -> u64 {
+    let (seconds, nanos) = read(COARSE_CLOCK);
+    seconds * 1000 + nanos / 1_000_000
+}
+
+/// A precise monotonic clock, with a zero of its own.
+pub fn now_us() -> u64 {
+    let (seconds, nanos) = read(libc::CLOCK_MONOTONIC);
+    seconds * 1_000_000 + nanos / 1000
 }

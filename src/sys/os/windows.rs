@@ -1,4 +1,4 @@
-//! Windows. The contracts are those of the parent module.
+//! Windows. The parent module documents the calls, and what their callers promise.
 
 use core::ptr::with_exposed_provenance_mut as pointer;
 use windows_sys::Win32::Foundation::{GetLastError, SetLastError};
@@ -6,12 +6,30 @@ use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_DECOMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VirtualAlloc, VirtualFree,
 };
 use windows_sys::Win32::System::SystemInformation::GetTickCount64;
-use windows_sys::Win32::System::Threading::{GetCurrentProcessorNumber, GetCurrentThreadId};
+use windows_sys::Win32::System::Threading::{FlushProcessWriteBuffers, GetCurrentProcessorNumber};
 
-/// Whether purged memory reads as zeroes.
-pub const PURGE_ZEROES: bool = true;
-/// Whether [`prefer_huge_pages`] does anything.
-pub const HUGE_PAGES: bool = false;
+/// Runs `work`, and leaves the thread's last error as it was.
+#[inline]
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the call has no preconditions.
+    let error = unsafe { GetLastError() };
+    let result = work();
+    // SAFETY: the call has no preconditions.
+    unsafe { SetLastError(error) };
+    result
+}
+
+/// Runs `work`, which uses thread-locals. The GNU target emulates them with `TlsGetValue`, which
+/// clears the error code that our caller may be about to read.
+#[inline(always)]
+pub fn with_thread_locals<T>(work: impl FnOnce() -> T) -> T {
+    if cfg!(target_env = "msvc") { work() } else { keeping_errno(work) }
+}
+
+/// The size of a page, on every processor that Windows runs on.
+pub fn page_size() -> usize {
+    super::PAGE
+}
 
 fn reserve_at(addr: usize, len: usize) -> Option<usize> {
     // SAFETY: a reservation fails rather than replace anything.
@@ -19,18 +37,19 @@ fn reserve_at(addr: usize, len: usize) -> Option<usize> {
     (!start.is_null()).then(|| start.expose_provenance())
 }
 
-pub fn reserve(len: usize, align: usize) -> Option<usize> {
+pub fn reserve(len: usize, align: usize, before: usize) -> Option<usize> {
     let (mut probe_len, padded) = (len, len.checked_add(align)?);
     // A reservation cannot be trimmed. So find a hole, release it, and take its aligned part,
     // which fails only if another thread got there first.
     for _ in 0..64 {
         let start = reserve_at(0, probe_len)?;
-        if probe_len == len && start.is_multiple_of(align) {
+        if probe_len == len && (start + before).is_multiple_of(align) {
             return Some(start);
         }
         // SAFETY: nobody else knows of this reservation.
         unsafe { unmap(start, probe_len) };
-        if let Some(addr) = reserve_at(start.checked_next_multiple_of(align)?, len) {
+        let aligned = (start + before).checked_next_multiple_of(align)?;
+        if let Some(addr) = reserve_at(aligned - before, len) {
             return Some(addr);
         }
         probe_len = padded;
@@ -38,12 +57,8 @@ pub fn reserve(len: usize, align: usize) -> Option<usize> {
     None
 }
 
-/// Unmaps a whole mapping.
-///
-/// # Safety
-/// The caller owns it and never uses it again.
 pub unsafe fn unmap(addr: usize, _len: usize) {
-    // SAFETY: the contract. `MEM_RELEASE` wants the reservation's base and a length of zero.
+    // SAFETY: the caller owns the whole reservation, which `MEM_RELEASE` names by its base alone.
     unsafe { VirtualFree(pointer(addr), 0, MEM_RELEASE) };
 }
 
@@ -57,8 +72,9 @@ pub unsafe fn purge(addr: usize, len: usize) -> bool {
     unsafe { VirtualFree(pointer(addr), len, MEM_DECOMMIT) != 0 }
 }
 
-pub unsafe fn remap(_addr: usize, _len: usize, _new_len: usize) -> Option<usize> {
-    None
+/// Whether purged memory reads as zeroes.
+pub fn purge_zeroes() -> bool {
+    true
 }
 
 pub unsafe fn vacate(_addr: usize, _len: usize) -> bool {
@@ -69,19 +85,20 @@ pub fn reoccupy(_addr: usize, _len: usize) -> bool {
     false
 }
 
-/// Does nothing: large pages need a privilege and cannot be decommitted.
-pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
+/// Does nothing: [`heavy_fence`] is always possible.
+pub fn prepare_heavy_fence() {}
+
+/// Has every thread of the process pass a full fence, which makes each `light_fence` a real one.
+pub fn heavy_fence() -> bool {
+    // SAFETY: the call has no preconditions.
+    unsafe { FlushProcessWriteBuffers() };
+    true
+}
 
 /// The processor that this thread was on a moment ago, within its group.
 pub fn processor() -> usize {
     // SAFETY: the call has no preconditions.
     unsafe { GetCurrentProcessorNumber() as usize }
-}
-
-/// A number that no other running thread has.
-pub fn thread() -> usize {
-    // SAFETY: the call has no preconditions.
-    unsafe { GetCurrentThreadId() as usize }
 }
 
 /// A cheap monotonic clock, good to a few milliseconds.
@@ -90,17 +107,14 @@ pub fn now_ms() -> u64 {
     unsafe { GetTickCount64() }
 }
 
-/// Runs `work`, which uses thread-locals. The GNU target emulates them with `TlsGetValue`, which
-/// clears the error code that our caller may be about to read.
-#[inline(always)]
-pub fn keeping_last_error<T>(work: impl FnOnce() -> T) -> T {
-    if cfg!(target_env = "msvc") {
-        return work();
+/// A precise monotonic clock, with a zero of its own.
+pub fn now_us() -> u64 {
+    use windows_sys::Win32::System::Performance::*;
+    let (mut ticks, mut frequency) = (0, 1);
+    // SAFETY: each call writes one integer.
+    unsafe {
+        QueryPerformanceCounter(&mut ticks);
+        QueryPerformanceFrequency(&mut frequency);
     }
-    // SAFETY: the call has no preconditions.
-    let error = unsafe { GetLastError() };
-    let result = work();
-    // SAFETY: the call has no preconditions.
-    unsafe { SetLastError(error) };
-    result
+    (i128::from(ticks) * 1_000_000 / i128::from(frequency)) as u64
 }

@@ -1,0 +1,143 @@
+//! Freeing by layout. The small path is inlined, and calls out only if the slab's flags ask for more
+//! than a marker.
+
+#![allow(improper_ctypes_definitions, reason = "as in `route`")]
+
+use super::checked;
+use super::thread::{self, POOL};
+use crate::backend::huge::Mapping;
+use crate::backend::large::Large;
+use crate::class::{Class, Route, SMALL_CLASSES};
+use crate::config::{BIG_PROCESS, SLAB, TICKING_SLABS};
+use crate::record::Record;
+use crate::slab::Slot;
+use crate::sys::os;
+use crate::sys::sync::unlikely;
+use core::alloc::Layout;
+
+/// Frees.
+///
+/// # Safety
+/// The caller gives up memory that was allocated here with this layout.
+#[inline(always)]
+pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
+    // SAFETY: the memory is the caller's, and the layout picks the same route as it did before.
+    unsafe {
+        checked::freeing(ptr.addr(), layout);
+        match Class::small(layout) {
+            Some(class) => free_small(ptr.addr(), class),
+            None => {
+                unlikely();
+                dealloc_bigger(ptr.addr(), layout);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The caller gives up the slot of this small class at `addr`.
+#[inline(always)]
+pub unsafe fn free_small(addr: usize, class: Class) {
+    // SAFETY: the slot is the caller's, and only one of the two branches frees it.
+    unsafe {
+        let slot = Slot::at(addr, class);
+        if slot.state().flags().are_plain() {
+            slot.mark();
+        } else {
+            unlikely();
+            free_flagged_small(addr, class.index());
+        }
+    }
+}
+
+/// # Safety
+/// As for [`free_small`], with the class's index.
+#[inline(never)]
+unsafe extern "C" fn free_flagged_small(addr: usize, index: usize) {
+    // SAFETY: the class is small, and the slot is the caller's.
+    unsafe {
+        core::hint::assert_unchecked(index < SMALL_CLASSES);
+        free_flagged(addr, Class::at(index));
+    }
+}
+
+/// Frees a slot as its slab's flags say.
+///
+/// # Safety
+/// The caller gives up the slot of `class` at `addr`.
+#[inline(always)]
+pub unsafe fn free_flagged(addr: usize, class: Class) {
+    // SAFETY: the slot is the caller's, and the record this thread's or never leased.
+    unsafe {
+        let (slot, record) = (Slot::at(addr, class), thread::record());
+        let flags = slot.state().flags();
+        if flags.are_hot() && record.keep_hot(&slot, addr, class) {
+            return;
+        }
+        if flags.want_report() || flags.want_tick() {
+            return report(addr, class, record);
+        }
+        slot.mark();
+    }
+}
+
+/// # Safety
+/// As for [`free_flagged`]. The record is [`thread::record`].
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn report(addr: usize, class: Class, record: &Record) {
+    // SAFETY: the slot is the caller's.
+    let slot = unsafe { Slot::at(addr, class) };
+    let (number, wants_tick) =
+        (slot.slab() / SLAB / class.slabs(), slot.state().flags().want_tick());
+    slot.state().note_freer(record.addr());
+    if slot.report() || wants_tick {
+        note_freed(record, 1, wants_tick || number.is_multiple_of(TICKING_SLABS));
+    }
+}
+
+/// Sees to it that a big process does upkeep although its threads only free, or soon go quiet.
+fn note_freed(record: &Record, slabs: usize, tick: bool) {
+    if record.is_open() && record.pace.note_freed(slabs) {
+        record.close_gate();
+    }
+    if tick && POOL.supply.budget.committed() >= BIG_PROCESS {
+        POOL.tick(os::now_ms());
+    }
+}
+
+/// # Safety
+/// As for [`dealloc`], for a layout that is not small.
+#[inline(never)]
+unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
+    // SAFETY: the memory is the caller's, and the layout picks the same route as it did before.
+    unsafe {
+        let Some(class) = Class::medium(layout) else { return dealloc_whole(addr, layout) };
+        core::hint::assert_unchecked(!class.is_small());
+        free_flagged(addr, class);
+    }
+}
+
+/// # Safety
+/// As for [`dealloc`], for a layout that is neither small nor medium.
+#[inline(never)]
+unsafe extern "C" fn dealloc_whole(addr: usize, layout: Layout) {
+    let record = thread::record();
+    // SAFETY: the block is the caller's, and the record this thread's or never leased.
+    unsafe {
+        if let Route::Huge = Route::of(layout) {
+            POOL.huge.keep(Mapping::of(addr), &POOL.supply.budget);
+            return note_freed(record, 1, true);
+        }
+        let block = Large::of(addr, layout.size());
+        let unwanted = match record.try_enter() {
+            Some(inside) => inside.blocks().keep(block, &POOL.supply),
+            None => Some(block),
+        };
+        if let Some(block) = unwanted {
+            let slabs = block.slabs();
+            block.release(&POOL.supply);
+            note_freed(record, slabs, true);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A heap's stock: the runs, slabs in hand, hot stacks and hot blocks that it allocates from.
+
+use super::blocks::HotBlocks;
+use super::hot::{self, HotStack};
+use super::sweep::Sweep;
+use super::{Entered, Record};
+use crate::backend::supply::Supply;
+use crate::class::{CLASSES, Class, SMALL_CLASSES};
+use crate::config::{BIGGER_OBJECTS, GROUP};
+use crate::slab::HeldSlab;
+use crate::slab::run::{RunCell, Runs};
+use crate::sys::sync::{Array, AtomicU64, Cell, Relaxed, UnsafeCell};
+use core::ptr::NonNull;
+
+/// The part of a record that its lease guards.
+#[derive(Default)]
+#[repr(C)]
+pub struct Stock {
+    runs: Runs<CLASSES>,
+    hot_lengths: hot::Lengths,
+    /// A bit for each medium class whose run has never been written to.
+    untouched: Cell<u64>,
+    /// The heap that a slab was last adopted from.
+    donor: Cell<Option<&'static Record>>,
+    /// The round of upkeep in which the lessee last emptied the stock.
+    round: Cell<usize>,
+    sweeps: Array<UnsafeCell<Sweep>, CLASSES>,
+    blocks: HotBlocks,
+    /// The slots of each small run that a visitor saw.
+    pub(super) taken: [AtomicU64; SMALL_CLASSES],
+    hot_slots: hot::Slots,
+}
+
+/// The part of a stock that a light thread touches.
+pub const USUAL_BYTES: usize =
+    core::mem::offset_of!(Stock, sweeps) + SMALL_CLASSES * size_of::<Sweep>();
+
+impl Stock {
+    #[inline(always)]
+    pub(super) fn run(&self, class: Class) -> RunCell<'_> {
+        self.runs.at(class.index())
+    }
+}
+
+impl Record {
+    /// The slots on the class's hot stack. Any thread may ask.
+    pub fn hot_slots(&self, class: Class) -> usize {
+        self.stock.hot_lengths[class.index()].load(Relaxed).into()
+    }
+
+    /// The slots of the class that are reserved here. Any thread may ask.
+    pub fn reserved(&self, class: Class) -> usize {
+        let in_run = self.stock.run(class).bits() & !self.taken(class);
+        in_run.count_ones() as usize + self.hot_slots(class)
+    }
+
+    /// The hot blocks, and their slabs. Any thread may ask.
+    pub fn hot_blocks(&self) -> (usize, usize) {
+        (self.stock.blocks.len.get(), self.stock.blocks.slabs.get())
+    }
+}
+
+impl Entered {
+    /// The record.
+    #[inline(always)]
+    pub fn record(&self) -> &'static Record {
+        self.record
+    }
+
+    /// The class's run.
+    #[inline(always)]
+    pub fn run(&self, class: Class) -> RunCell<'_> {
+        self.record.stock.run(class)
+    }
+
+    /// The class's hot stack.
+    #[inline(always)]
+    pub fn hot(&self, class: Class) -> HotStack<'_> {
+        let stock = &self.record.stock;
+        HotStack { class, len: &stock.hot_lengths[class.index()], slots: &stock.hot_slots }
+    }
+
+    /// The hot blocks.
+    #[inline(always)]
+    pub fn blocks(&self) -> &HotBlocks {
+        &self.record.stock.blocks
+    }
+
+    /// The heap that a slab was last adopted from.
+    pub fn donor(&self) -> &Cell<Option<&'static Record>> {
+        &self.record.stock.donor
+    }
+
+    /// Calls `work` with the class's sweep.
+    #[inline(always)]
+    pub fn with_sweep<T>(&mut self, class: Class, work: impl FnOnce(&mut Sweep) -> T) -> T {
+        // SAFETY: this is the record's only `Entered`, and it is borrowed mutably meanwhile.
+        self.record.stock.sweeps[class.index()].with_mut(
+            #[inline(always)]
+            |sweep| work(unsafe { &mut *sweep }),
+        )
+    }
+
+    /// Says whether the slots of the class's next run have never been written to.
+    pub fn set_untouched(&self, class: Class, untouched: bool) {
+        let (classes, index) = (&self.record.stock.untouched, class.index());
+        classes.set(classes.get() & !(1 << index) | u64::from(untouched) << index);
+    }
+
+    /// The usual way to allocate once a small run is empty: from the hot stack, or else by sweeping on.
+    /// It calls nothing, and gives up if it is time for a tick or for another slab.
+    ///
+    /// # Safety
+    /// The class is small, and its run is empty.
+    #[inline(always)]
+    pub unsafe fn refill(&mut self, class: Class) -> Option<NonNull<u8>> {
+        let (pace, hot) = (&self.record.pace, self.hot(class));
+        if !hot.is_empty() {
+            return if pace.count(1) { hot.pop() } else { None };
+        }
+        if !pace.count(GROUP as i32) {
+            return None;
+        }
+        // SAFETY: a class's sweep has slabs of that class (rule 6), and so does its run.
+        unsafe {
+            let run = self.with_sweep(
+                class,
+                #[inline(always)]
+                |sweep| sweep.next_run(class),
+            )?;
+            self.run(class).fill_and_pop(run, class)
+        }
+    }
+
+    /// Hands out a reserved slot, and says whether it is known to be zero.
+    #[inline(always)]
+    pub fn pop_reserved(&mut self, class: Class) -> Option<(NonNull<u8>, bool)> {
+        if let Some(slot) = self.hot(class).pop() {
+            return Some((slot, false));
+        }
+        // SAFETY: each run is of its class, and nobody takes slots while we are inside.
+        let slot = unsafe { self.run(class).pop(class) }?;
+        Some((slot, self.record.stock.untouched.get() >> class.index() & 1 != 0))
+    }
+
+    /// [`Entered::pop_reserved`] for a medium class, unless it is time for a tick.
+    #[inline(always)]
+    pub fn pop_medium(&mut self, class: Class) -> Option<(NonNull<u8>, bool)> {
+        if self.record.pace.count(BIGGER_OBJECTS) { self.pop_reserved(class) } else { None }
+    }
+
+    /// Returns whether this is the first call in this round of upkeep.
+    pub fn is_new_round(&self, round: usize) -> bool {
+        self.record.stock.round.replace(round) != round
+    }
+
+    /// Frees all the reserved slots and hot blocks, and passes each slab in hand to `let_go`.
+    pub fn empty(&mut self, supply: &Supply, let_go: impl Fn(HeldSlab)) {
+        for class in Class::all().take(SMALL_CLASSES) {
+            self.release_run(class);
+        }
+        self.empty_all_but_small_runs(supply, let_go);
+    }
+
+    fn release_run(&mut self, class: Class) {
+        // SAFETY: each run is of its class.
+        unsafe { self.run(class).take().release(class) };
+    }
+
+    pub(super) fn empty_all_but_small_runs(&mut self, supply: &Supply, let_go: impl Fn(HeldSlab)) {
+        for class in Class::all() {
+            if !class.is_small() {
+                self.release_run(class);
+            }
+            self.hot(class).release();
+            if let Some(slab) = self.with_sweep(class, Sweep::give_up) {
+                let_go(slab);
+            }
+        }
+        self.blocks().release(supply);
+    }
+}
