@@ -9,6 +9,8 @@ build_plugin
 export RUST_BACKTRACE=0
 # The sweeps over sizes are slow under qemu, so each page size gets a part of them.
 QEMU_PAGESIZE=4096 core_tests --skip layouts::every_medium --skip layouts::borders --skip model::up_to
-QEMU_PAGESIZE=16384 core_tests --skip layouts::every --skip layouts::borders --skip model::small --skip model::up_to_huge
-QEMU_PAGESIZE=65536 core_tests --skip layouts::every --skip model::small --skip model::up_to_large
+# These do not depend on the page size.
+once=(--skip coroutines --skip library::)
+QEMU_PAGESIZE=16384 core_tests "${once[@]}" --skip layouts::every --skip layouts::borders --skip model::small --skip model::up_to_huge
+QEMU_PAGESIZE=65536 core_tests "${once[@]}" --skip layouts::every --skip model::small --skip model::up_to_large
 lint_target

@@ -2,7 +2,7 @@
 # The tests on this machine: as a user runs them, with the features, and those of the benchmarks.
 source "$(dirname "$0")/common.sh"
 
-need_packages cmake g++ make
+need_packages cmake g++ make libunwind-14
 cargo test -q --no-fail-fast
 cargo test -q --no-fail-fast -p granule --all-features --lib --test api --test checked
 # Every worker has its own copy of every workload, and optimising them all takes minutes.

@@ -12,4 +12,4 @@ fi
 set_target $target "$(rustc --print target-libdir)/../bin/rust-lld"
 export CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUNNER=wine
 # The stand-in for the C runtime can start a program, but not a DLL.
-core_tests --skip library_is_unloaded
+core_tests --skip library::

@@ -5,7 +5,7 @@ use std::process::{Command, Output};
 
 const CASE: &str = "GRANULE_TEST_CASE";
 /// The emulator's command line, for a binary that this machine cannot start by itself.
-const RUNNER: &str = "GRANULE_TEST_RUNNER";
+pub const RUNNER: &str = "GRANULE_TEST_RUNNER";
 
 /// The case that this process was started for, if it is such a child.
 pub fn case() -> Option<String> {

@@ -5,9 +5,10 @@ use std::{iter, ptr};
 
 use granule::{Ring, RingError, stats, trim};
 
+use crate::ALLOC;
 use crate::chain::{Chain, MIB};
+use crate::harness::at_most;
 use crate::scenarios::process::with_address_limit;
-use crate::{ALLOC, at_most};
 
 cases! {
     every_size_runs_out_and_recovers,

@@ -6,8 +6,8 @@ use std::{fs, hint, iter, thread};
 
 use granule::{Reclaimer, Ring, stats, trim};
 
-use crate::at_most;
 use crate::chain::{Chain, MIB, small_sizes};
+use crate::harness::at_most;
 use crate::scenarios::process::{Resident, page_faults, succeeds_after_fork};
 use crate::scenarios::{load, threads};
 
@@ -84,8 +84,8 @@ fn five_thousand_live_threads() {
 }
 
 fn every_small_size_in_turn() {
-    // With musl, 56 bytes are rounded up to 64: see `docs/platforms.md`.
-    let second = if cfg!(target_env = "musl") { 64 } else { 56 };
+    // On x86-64, 56 bytes are rounded up to 64: see `docs/platforms.md`.
+    let second = if cfg!(target_arch = "x86_64") { 64 } else { 56 };
     at_most("peak MiB", load::size_shift(&[64, second, 48, 40, 32, 24, 16]), 288.0);
 }
 
