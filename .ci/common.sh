@@ -50,7 +50,7 @@ lint_target() { cargo clippy -q -p granule --all-features -- -D warnings; }
 # resident memory and an address space of its own.
 core_tests() {
     cargo test -q --no-fail-fast -p granule --lib --test api --test host --test memory -- \
-        --skip scenario:: --skip resident:: --skip refusals:: "$@"
+        --skip scenario:: --skip resident:: --skip retention:: --skip refusals:: "$@"
 }
 
 # The library that the host tests load.

@@ -8,17 +8,21 @@
 mod harness;
 
 // These rest on granule's own counters, and so run on every platform.
+mod blocks;
 mod counters;
 mod limit;
 mod reuse;
 mod sleepers;
 mod support;
+mod survivors;
 
 // These need Linux's view of the process.
 #[cfg(target_os = "linux")]
 mod refusals;
 #[cfg(target_os = "linux")]
 mod resident;
+#[cfg(target_os = "linux")]
+mod retention;
 #[cfg(target_os = "linux")]
 mod scenarios;
 
@@ -36,7 +40,7 @@ static ALLOC: granule::Granule = granule::Granule::new();
 fn scenario_cases() -> Vec<harness::Case> {
     let case = |scenario: &'static scenarios::Scenario| harness::Case {
         name: format!("scenario::{}", scenario.name),
-        can_run: Box::new(|| true),
+        can_run: Box::new(|| scenario.can_run()),
         body: Box::new(|| {
             let figure = (scenario.run)(|| _ = granule::trim());
             let what = format!("{}, {}", scenario.description, scenario.unit);
@@ -54,9 +58,13 @@ fn main() {
         resident::cases(),
         #[cfg(target_os = "linux")]
         refusals::cases(),
+        #[cfg(target_os = "linux")]
+        retention::cases(),
+        blocks::cases(),
         counters::cases(),
         limit::cases(),
         reuse::cases(),
         sleepers::cases(),
+        survivors::cases(),
     ]);
 }

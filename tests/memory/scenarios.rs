@@ -1,15 +1,19 @@
 //! What users of allocators complain of, as measurements of the process's global allocator.
 //!
-//! Linux only. Each scenario wants a fresh process. Memory figures are anonymous resident memory
-//! above the scenario's start, and the scenario's own bookkeeping is kept out of them.
+//! Linux only. Each scenario wants a fresh process. Memory figures are above the scenario's start,
+//! without its own bookkeeping, and are anonymous resident memory unless their unit says otherwise.
 
 // The paths are spelled out so that the benchmarks can include this file by `#[path]`.
 #[path = "scenarios/chain.rs"]
 pub mod chain;
 #[path = "scenarios/load.rs"]
 pub mod load;
+#[path = "scenarios/physical.rs"]
+pub mod physical;
 #[path = "scenarios/process.rs"]
 pub mod process;
+#[path = "scenarios/release.rs"]
+pub mod release;
 #[path = "scenarios/threads.rs"]
 pub mod threads;
 
@@ -27,6 +31,13 @@ pub struct Scenario {
     pub run: fn(trim: fn()) -> f64,
 }
 
+impl Scenario {
+    /// Whether this process may measure it. If not, the result is not a number.
+    pub fn can_run(&self) -> bool {
+        self.unit != physical::UNIT || physical::is_visible()
+    }
+}
+
 /// Every scenario.
 pub const SCENARIOS: &[Scenario] = &[
     Scenario {
@@ -40,7 +51,7 @@ pub const SCENARIOS: &[Scenario] = &[
         name: "churn",
         description: "1 M live, 30 M random replacements",
         unit: "resident / live",
-        target: 1.15,
+        target: 1.10,
         run: |_| load::churn(),
     },
     Scenario {
@@ -56,6 +67,69 @@ pub const SCENARIOS: &[Scenario] = &[
         unit: "MiB",
         target: 8.0,
         run: load::silence,
+    },
+    Scenario {
+        name: "quiet",
+        description: "256 MiB freed, then 10 objects a second for 6 s",
+        unit: "MiB",
+        target: 8.0,
+        run: |_| release::quiet(),
+    },
+    Scenario {
+        name: "only-frees",
+        description: "a thread that never allocates frees 128 MiB over 3 s",
+        unit: "MiB",
+        target: 32.5,
+        run: |_| release::only_frees(|_| ()),
+    },
+    Scenario {
+        name: "survivors-small",
+        description: "1 in 1,000 survives of 128 MiB of 16 to 64 B, then light use",
+        unit: "MiB",
+        target: 27.5,
+        run: |_| release::survivors(16..=64, 1000),
+    },
+    Scenario {
+        name: "survivors-mixed",
+        description: "1 in 100 survives of 128 MiB of 16 B to 1 KiB, then light use",
+        unit: "MiB",
+        target: 30.0,
+        run: |_| release::survivors(16..=1024, 100),
+    },
+    Scenario {
+        name: "survivors-medium",
+        description: "1 in 50 survives of 128 MiB of 64 B to 16 KiB, then light use",
+        unit: "MiB",
+        target: 10.0,
+        run: |_| release::survivors(64..=16 << 10, 50),
+    },
+    Scenario {
+        name: "leftovers",
+        description: "1 in 40,000 survives of 128 MiB of 48 B, then a trim",
+        unit: physical::UNIT,
+        target: 8.0,
+        run: physical::leftovers,
+    },
+    Scenario {
+        name: "sparse-buffers",
+        description: "2,500 buffers of 64 KiB, one byte of each written",
+        unit: "MiB",
+        target: 12.5,
+        run: |_| release::sparse(2500, 64 << 10),
+    },
+    Scenario {
+        name: "sparse-huge",
+        description: "50 buffers of 16 MiB, one byte of each written",
+        unit: "MiB",
+        target: 2.0,
+        run: |_| release::sparse(50, 16 << 20),
+    },
+    Scenario {
+        name: "returning",
+        description: "fill and free 32 MiB every 1.5 s, the fourth time",
+        unit: "page faults",
+        target: 250.0,
+        run: |_| release::returning(),
     },
     Scenario {
         name: "refill",
@@ -98,6 +172,20 @@ pub const SCENARIOS: &[Scenario] = &[
         unit: "KiB a thread",
         target: 40.0,
         run: |_| threads::light::<1000>(),
+    },
+    Scenario {
+        name: "idle-threads",
+        description: "100 sleeping threads that each made and freed 2 MiB, then light use",
+        unit: "KiB a thread",
+        target: 256.0,
+        run: |_| threads::idle(),
+    },
+    Scenario {
+        name: "waves",
+        description: "15 waves of 64 short threads, the most after any",
+        unit: "MiB",
+        target: 12.5,
+        run: |_| threads::waves().into_iter().fold(0.0, f64::max),
     },
     Scenario {
         name: "false-sharing",

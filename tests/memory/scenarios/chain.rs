@@ -1,6 +1,7 @@
 //! Objects that are linked through their own first word, so that holding them costs no memory.
 
 use std::alloc::{self, Layout};
+use std::ops::RangeInclusive;
 use std::{iter, ptr, slice};
 
 /// Bytes in a mebibyte.
@@ -10,6 +11,13 @@ pub const MIB: usize = 1 << 20;
 pub fn small_sizes(seed: usize) -> impl Iterator<Item = usize> {
     let mut rng = fastrand::Rng::with_seed(seed as u64);
     iter::repeat_with(move || 8 * rng.usize(2..=8))
+}
+
+/// Endless object sizes within `range`, whose logarithms are evenly spread.
+pub fn spread_sizes(range: RangeInclusive<usize>, seed: usize) -> impl Iterator<Item = usize> {
+    let mut rng = fastrand::Rng::with_seed(seed as u64);
+    let (least, most) = (*range.start() as f64, *range.end() as f64);
+    iter::repeat_with(move || (least * (most / least).powf(rng.f64())) as usize)
 }
 
 /// The start of an object. Each further word repeats the size.
@@ -60,6 +68,20 @@ impl Chain {
             chain.extend([sizes.next().unwrap()]);
         }
         chain
+    }
+
+    /// Makes `bytes` of objects, and then frees all but those that `survives` picked by their size.
+    pub fn survivors(
+        bytes: usize,
+        mut sizes: impl Iterator<Item = usize>,
+        mut survives: impl FnMut(usize) -> bool,
+    ) -> Self {
+        let (mut kept, mut freed) = (Self::default(), Self::default());
+        while kept.bytes + freed.bytes < bytes {
+            let size = sizes.next().unwrap();
+            if survives(size) { &mut kept } else { &mut freed }.extend([size]);
+        }
+        kept
     }
 
     /// The sum of the sizes requested.

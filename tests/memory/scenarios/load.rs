@@ -40,8 +40,13 @@ fn spike() -> Resident {
 
 /// Makes and frees 100 objects per ms for 3 s.
 pub fn light_use() {
+    light_use_for(QUIET_SPELL);
+}
+
+/// Makes and frees 100 objects per ms.
+pub fn light_use_for(spell: Duration) {
     let (start, mut sizes) = (Instant::now(), small_sizes(1));
-    for ms in 1..=QUIET_SPELL.as_millis() as u64 {
+    for ms in 1..=spell.as_millis() as u64 {
         drop(Chain::from_iter(sizes.by_ref().take(100)));
         thread::sleep(Duration::from_millis(ms).saturating_sub(start.elapsed()));
     }

@@ -65,16 +65,26 @@ pub fn page_faults(work: impl FnOnce()) -> f64 {
 
 /// Runs `work` with the whole address space limited to `bytes`.
 pub fn with_address_limit<R>(bytes: usize, work: impl FnOnce() -> R) -> R {
+    with_limit(libc::RLIMIT_AS as _, bytes, work)
+}
+
+/// Runs `work` with the private, writable mappings limited to `bytes`.
+pub fn with_data_limit<R>(bytes: usize, work: impl FnOnce() -> R) -> R {
+    with_limit(libc::RLIMIT_DATA as _, bytes, work)
+}
+
+/// The C libraries disagree about the type of `resource`.
+fn with_limit<R>(resource: u8, bytes: usize, work: impl FnOnce() -> R) -> R {
     // SAFETY: `rlimit` is all integers, and the call only fills it in.
     let usual = unsafe {
         let mut usual: libc::rlimit = mem::zeroed();
-        assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &mut usual), 0);
+        assert_eq!(libc::getrlimit(resource.into(), &mut usual), 0);
         usual
     };
     let set = |rlim_cur| {
         let limit = libc::rlimit { rlim_cur, ..usual };
         // SAFETY: the call only reads `limit`.
-        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+        assert_eq!(unsafe { libc::setrlimit(resource.into(), &limit) }, 0);
     };
     set(bytes as libc::rlim_t);
     let result = work();

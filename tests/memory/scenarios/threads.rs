@@ -5,14 +5,16 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Barrier, Mutex, OnceLock};
-use std::{mem, ptr};
+use std::time::Duration;
+use std::{array, mem, ptr, thread};
 
-use super::chain::{Chain, MIB, small_sizes};
+use super::chain::{Chain, MIB, small_sizes, spread_sizes};
+use super::load::light_use;
 use super::process::{Resident, bare_threads, succeeds_after_fork};
 
 /// Runs `work` on each of `N` threads, given the thread's number, and then calls `measure` while
 /// they all sleep holding what `work` returned. The gauge starts once the bare threads exist.
-fn while_asleep<const N: usize, Kept>(
+pub fn while_asleep<const N: usize, Kept>(
     work: impl Fn(usize) -> Kept + Sync,
     measure: impl FnOnce(Resident) -> f64,
 ) -> f64 {
@@ -64,6 +66,41 @@ pub fn light<const N: usize>() -> f64 {
         |_| Chain::from_iter((16..=64).step_by(8)),
         |resident| resident.bytes() / 1024.0 / N as f64,
     )
+}
+
+/// KiB for each of 100 sleeping threads that have made and freed 2 MiB of objects up to 64 KiB, one
+/// thread after another, once this one has been in light use for a spell.
+pub fn idle() -> f64 {
+    const THREADS: usize = 100;
+    let turn = Mutex::new(());
+    let work = |n| {
+        let _turn = turn.lock().unwrap();
+        drop(Chain::filled(2 * MIB, spread_sizes(16..=64 << 10, n)));
+    };
+    while_asleep::<THREADS, _>(work, |resident| {
+        light_use();
+        resident.bytes() / 1024.0 / THREADS as f64
+    })
+}
+
+/// MiB a tenth of a second after each of some waves of 64 threads. A thread holds one object of
+/// each size up to 1,600 bytes until all of its wave do, and leaves a small one behind.
+pub fn waves() -> [f64; 15] {
+    const THREADS: usize = 64;
+    let (all, left_behind) = (Barrier::new(THREADS), Mutex::new(Chain::default()));
+    // The C library keeps these stacks for the threads to come.
+    bare_threads::<THREADS, _, _>(|| _ = all.wait(), || ());
+    let resident = Resident::start();
+    let thread = || {
+        let _scratch = Chain::from_iter((16..=1600).step_by(8));
+        all.wait();
+        left_behind.lock().unwrap().extend([48]);
+    };
+    array::from_fn(|_| {
+        bare_threads::<THREADS, _, _>(thread, || ());
+        thread::sleep(Duration::from_millis(100));
+        resident.mib()
+    })
 }
 
 /// Peak MiB over 20,000 threads, eight at a time. Each makes and frees 200 objects, and one in

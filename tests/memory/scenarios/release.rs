@@ -1,0 +1,71 @@
+//! Scenarios in which memory should go back to the OS without being asked for, or never be taken.
+
+use std::ops::RangeInclusive;
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{hint, iter, thread};
+
+use super::chain::{Chain, MIB, spread_sizes};
+use super::load::{light_use, light_use_for};
+use super::process::{Resident, bare_threads, page_faults};
+
+/// MiB left of 128 after a spell of light use, when one object in `one_in` stays.
+pub fn survivors(sizes: RangeInclusive<usize>, one_in: usize) -> f64 {
+    let (resident, mut rng) = (Resident::start(), fastrand::Rng::with_seed(1));
+    let _kept = Chain::survivors(128 * MIB, spread_sizes(sizes, 0), |_| rng.usize(..one_in) == 0);
+    light_use();
+    resident.mib()
+}
+
+/// MiB left of 256 after 6 s at ten allocations a second.
+pub fn quiet() -> f64 {
+    let resident = Resident::start();
+    drop(Chain::filled(256 * MIB, iter::repeat(256)));
+    for _ in 0..60 {
+        drop(Chain::from_iter([48]));
+        thread::sleep(Duration::from_millis(100));
+    }
+    resident.mib()
+}
+
+/// MiB left of 128 that a thread which never allocates has freed over 3 s, while their maker slept.
+/// `arrange` decides the order.
+pub fn only_frees(arrange: impl FnOnce(&mut [Option<Box<[u8; 256]>>])) -> f64 {
+    const OBJECTS: usize = 128 * MIB / 256;
+    // The queue is resident before the gauge starts.
+    let mut queue = Vec::from_iter((0..OBJECTS).map(|_| hint::black_box(None)));
+    let resident = Resident::start();
+    queue.fill_with(|| Some(Box::new([1; 256])));
+    arrange(&mut queue);
+    let queue = Mutex::new(hint::black_box(queue));
+    let consume = || {
+        for batch in queue.lock().unwrap().chunks_mut(OBJECTS.div_ceil(300)) {
+            thread::sleep(Duration::from_millis(10));
+            batch.fill(None);
+        }
+    };
+    bare_threads::<1, _, _>(consume, || ());
+    resident.mib()
+}
+
+/// MiB for `count` buffers of `size` bytes, of which only the first is written.
+pub fn sparse(count: usize, size: usize) -> f64 {
+    let mut buffers = Vec::with_capacity(count);
+    let resident = Resident::start();
+    for _ in 0..count {
+        let mut buffer = Vec::with_capacity(size);
+        buffer.push(1_u8);
+        buffers.push(hint::black_box(buffer));
+    }
+    resident.mib()
+}
+
+/// Page faults in the fourth round of filling and freeing 32 MiB, with 1.5 s of light use between.
+pub fn returning() -> f64 {
+    let round = || drop(Chain::filled(32 * MIB, iter::repeat(MIB)));
+    for _ in 0..3 {
+        round();
+        light_use_for(Duration::from_millis(1500));
+    }
+    page_faults(round)
+}
