@@ -4,6 +4,7 @@ source "$(dirname "$0")/common.sh"
 
 need_packages cmake g++ make
 cargo fmt --all --check
+rustfmt --edition 2024 --check tests/programs/*.rs
 # The test profile shares the peers' C builds with the tests.
 cargo clippy -q --profile test --workspace --all-targets -- -D warnings
 cargo clippy -q --profile test --workspace --all-targets --all-features -- -D warnings

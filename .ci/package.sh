@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# A program outside the checkout runs on the packaged crate, and on a git URL.
+# A program outside the checkout runs on the packaged crate, and on a git URL. So does one
+# that reaches granule through a Rust dylib.
 source "$(dirname "$0")/common.sh"
 
+programs=$PWD/tests/programs
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -23,5 +25,11 @@ cargo add -q crossbeam-channel
 for source in "--path=$scratch/crate" "--git=file://$scratch/repository"; do
     cargo add -q granule "$source"
     cargo run -q --release
+    cargo build -q --release -p granule
     cargo remove -q granule
 done
+
+build=(rustc --edition 2024 -O -C prefer-dynamic -L target/release/deps)
+"${build[@]}" --crate-type dylib --extern granule=target/release/libgranule.rlib "$programs/dylib.rs"
+"${build[@]}" --extern dylib=libdylib.so "$programs/dylib_user.rs"
+LD_LIBRARY_PATH=.:$(rustc --print target-libdir) ./dylib_user
