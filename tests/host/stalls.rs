@@ -22,15 +22,17 @@ fn delays_in_micros() -> impl Iterator<Item = u8> {
     (1..25).chain([30, 40, 60, 100])
 }
 
-type Object = granule::Box<mem::MaybeUninit<[u8; 1024]>>;
+/// It is never written, so that a heap of these is quick to make.
+type Payload = mem::MaybeUninit<[u8; 1024]>;
+type Object = granule::Box<Payload>;
 
 fn object() -> Object {
-    granule::Box::new(mem::MaybeUninit::uninit())
+    granule::Box::new(Payload::uninit())
 }
 
-/// Calls `step` again and again on the main thread, which gets the process's signals. After
+/// Calls `free` and then allocates, on the main thread, which gets the process's signals. After
 /// `micros` that thread is stopped wherever it is, for as long as another takes over `meanwhile`.
-fn stall<R: Send>(micros: u8, mut step: impl FnMut(), meanwhile: impl FnOnce() -> R + Send) -> R {
+fn stall<R: Send>(micros: u8, free: impl FnOnce(), meanwhile: impl FnOnce() -> R + Send) -> R {
     const STARTING: u8 = 0;
     const RUNNING: u8 = 1;
     const STOPPED: u8 = 2;
@@ -48,6 +50,7 @@ fn stall<R: Send>(micros: u8, mut step: impl FnMut(), meanwhile: impl FnOnce() -
         wait_for(RESUMED);
     }
 
+    let mut kept = Vec::with_capacity(1024);
     thread::scope(|scope| {
         let other = scope.spawn(|| {
             STATE.store(RUNNING, SeqCst);
@@ -57,6 +60,8 @@ fn stall<R: Send>(micros: u8, mut step: impl FnMut(), meanwhile: impl FnOnce() -
             result
         });
         wait_for(RUNNING);
+        // This comes last, so that nothing else looks at the queue before the pop does.
+        free();
         // SAFETY: the handler only sleeps and uses an atomic. A timer is all integers, and the call
         // only reads it.
         unsafe {
@@ -67,44 +72,41 @@ fn stall<R: Send>(micros: u8, mut step: impl FnMut(), meanwhile: impl FnOnce() -
             assert_eq!(libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, no_old), 0);
         }
         while STATE.load(SeqCst) != RESUMED {
-            step();
+            if kept.len() < kept.capacity() {
+                kept.push(object());
+            }
         }
         other.join().unwrap()
     })
 }
 
-/// A step that adds an object to `kept` while there is room, and so soon needs another slab.
-fn keep_another(kept: &mut Vec<Object>) {
-    if kept.len() < kept.capacity() {
-        kept.push(object());
-    }
+fn objects_of_128_mib() -> Vec<Object> {
+    iter::repeat_with(object).take(128 * MIB / size_of::<Payload>()).collect()
 }
 
 fn trim_reaches_a_queue_that_is_being_popped() {
     for micros in delays_in_micros() {
-        let mut kept = Vec::with_capacity(1024);
-        drop(Vec::from_iter(iter::repeat_with(object).take(128 * MIB / 1024)));
-        let left = stall(micros, || keep_another(&mut kept), || (trim(), stats().committed_bytes));
-        at_most(&format!("MiB left of 128, after {micros} µs"), left.1 as f64 / MIB as f64, 16.0);
+        let mut held = objects_of_128_mib();
+        let (_, left) = stall(micros, || held.clear(), || (trim(), stats().committed_bytes));
+        at_most(&format!("MiB left of 128, after {micros} µs"), left as f64 / MIB as f64, 16.0);
     }
 }
 
 fn try_new_reaches_a_queue_that_is_being_popped() {
-    const OBJECTS: usize = 128 * MIB / 1024;
+    const CALLS: usize = 1024;
     let mut rng = fastrand::Rng::with_seed(1);
     for micros in delays_in_micros() {
-        let (mut kept, mut granted) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
-        let mut held = Vec::from_iter(iter::repeat_with(object).take(OBJECTS));
+        let (mut held, mut granted) = (objects_of_128_mib(), Vec::with_capacity(CALLS));
         trim();
-        held.retain(|_| rng.u8(..10) != 0);
+        let free_a_tenth = || held.retain(|_| rng.u8(..10) != 0);
         let take_some = || {
             // There is no room to grow, even if some pages can be purged.
             set_soft_limit(Some(stats().committed_bytes - 4 * MIB));
-            let attempts = iter::repeat_with(|| granule::Box::try_new(mem::MaybeUninit::uninit()));
-            granted.extend(attempts.take(1024).map_while(Result::<Object, _>::ok));
+            let calls = iter::from_fn(|| granule::Box::try_new(Payload::uninit()).ok());
+            granted.extend(calls.take(CALLS));
             set_soft_limit(None);
         };
-        stall(micros, || keep_another(&mut kept), take_some);
-        assert_eq!(granted.len(), 1024, "a call was refused, after {micros} µs");
+        stall(micros, free_a_tenth, take_some);
+        assert_eq!(granted.len(), CALLS, "a call was refused, after {micros} µs");
     }
 }
