@@ -4,4 +4,4 @@ source "$(dirname "$0")/common.sh"
 
 cargo run -q --release --example server
 cargo run -q --release --example shed
-cargo run -q --release --example soak -- 130
+cargo run -q --release --example soak -- 70

@@ -4,10 +4,14 @@
 //!
 //! A cycle is a series of phases. In each, new threads swap batches of stamped objects with a
 //! shared table, so objects die on other threads and in later phases, while another thread trims.
+//! Some phases thin batches out, which leaves survivors beside purged pages. Throughout, a few
+//! threads sleep and wake, and every so often there is a lull in which only upkeep purges.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{mem, thread};
+use std::{hint, mem, thread};
 
 use clap::Parser;
 use fastrand::Rng;
@@ -23,8 +27,15 @@ const BATCHES_PER_PHASE: usize = 1536;
 const WARM_UP: usize = 2;
 /// How far the later cycles may exceed the earlier ones.
 const CREEP_MIB: f64 = 4.0;
-/// Cycles differ by about that much by chance, so it takes this many to tell creep from noise.
-const CREEP_CYCLES: usize = 400;
+/// Cycles differ by about that much by chance, so it takes this many to tell such creep from noise.
+/// A shorter run allows more, as the error of a median does.
+const CREEP_CYCLES: usize = 200;
+/// Threads that live for the whole run, and are mostly asleep.
+const SLEEPERS: usize = 4;
+/// One cycle in this many begins with a lull.
+const LULL_EVERY: usize = 20;
+/// Long enough for upkeep to purge what was free when it began.
+const LULL: Duration = Duration::from_millis(1500);
 /// What may stay committed once everything is freed: segment headers and heap records.
 const LEFT_MIB: f64 = 2.0;
 
@@ -36,17 +47,21 @@ struct Phase {
     cells: usize,
     /// Whether `trim` runs alongside.
     trims: bool,
+    /// Whether each swap also thins out a batch in the table.
+    thins: bool,
 }
 
 #[rustfmt::skip]
-const PHASES: [Phase; 7] = [
-    Phase { threads:  4, words:         8, cells: CELLS, trims: false },
-    Phase { threads: 12, words:         8, cells:    16, trims: true },
-    Phase { threads:  2, words:       128, cells: CELLS, trims: true },
-    Phase { threads: 64, words:      4096, cells:   128, trims: false },
-    Phase { threads:  3, words: 64 * 1024, cells:    64, trims: true },
-    Phase { threads:  1, words:         3, cells: CELLS, trims: false },
-    Phase { threads:  8, words:         8, cells: CELLS, trims: true },
+const PHASES: [Phase; 9] = [
+    Phase { threads:  4, words:         8, cells: CELLS, trims: false, thins: false },
+    Phase { threads: 12, words:         8, cells:    16, trims:  true, thins: false },
+    Phase { threads:  2, words:       128, cells: CELLS, trims:  true, thins: false },
+    Phase { threads: 64, words:      4096, cells:   128, trims: false, thins: false },
+    Phase { threads:  3, words: 64 * 1024, cells:    64, trims:  true, thins: false },
+    Phase { threads:  4, words:        64, cells: CELLS, trims:  true, thins:  true },
+    Phase { threads:  4, words:      2048, cells: CELLS, trims:  true, thins:  true },
+    Phase { threads:  1, words:         3, cells: CELLS, trims: false, thins: false },
+    Phase { threads:  8, words:         8, cells: CELLS, trims:  true, thins: false },
 ];
 
 /// Soaks granule.
@@ -57,7 +72,7 @@ struct Arguments {
     seconds: u64,
 }
 
-/// Objects whose every word is the batch's stamp plus the object's index.
+/// Objects whose every word is the batch's stamp plus the object's index. Freed ones are empty.
 #[derive(Default)]
 struct Batch {
     stamp: u64,
@@ -69,18 +84,39 @@ impl Batch {
         let (stamp, mut objects, mut bytes) = (rng.u64(..1 << 63), Vec::new(), 0);
         while bytes < BATCH_BYTES {
             let words = rng.usize(2..=most_words);
-            objects.push(vec![stamp + objects.len() as u64; words].into());
+            let word = stamp + objects.len() as u64;
+            let object = if rng.u8(..16) == 0 {
+                let mut zeroed = hint::black_box(vec![0; words]);
+                assert!(zeroed.iter().all(|&word| word == 0), "not zero at {:p}", &zeroed[0]);
+                zeroed.fill(word);
+                zeroed
+            } else {
+                vec![word; words]
+            };
+            objects.push(object.into());
             bytes += 8 * words;
         }
         Self { stamp, objects }
+    }
+
+    /// Frees most of the objects, and allocates nothing.
+    fn thin(&mut self, rng: &mut Rng) {
+        self.check();
+        let one_in = self.objects.len().max(4);
+        let freed = self.objects.iter_mut().filter(|_| rng.usize(..one_in) != 0);
+        freed.for_each(|object| *object = Box::default());
+    }
+
+    fn check(&self) {
+        for (object, stamp) in self.objects.iter().zip(self.stamp..) {
+            assert!(object.iter().all(|&word| word == stamp), "bad stamp at {:p}", *object);
+        }
     }
 }
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        for (object, stamp) in self.objects.iter().zip(self.stamp..) {
-            assert!(object.iter().all(|&word| word == stamp), "bad stamp at {:p}", *object);
-        }
+        self.check();
     }
 }
 
@@ -90,6 +126,9 @@ fn run(phase: &Phase, table: &[Mutex<Batch>], rng: &mut Rng) {
             let made = Batch::new(&mut rng, phase.words);
             let got = mem::replace(&mut *table[rng.usize(..phase.cells)].lock().unwrap(), made);
             drop(got);
+            if phase.thins {
+                table[rng.usize(..phase.cells)].lock().unwrap().thin(&mut rng);
+            }
         }
     };
     thread::scope(|scope| {
@@ -102,6 +141,29 @@ fn run(phase: &Phase, table: &[Mutex<Batch>], rng: &mut Rng) {
     });
 }
 
+/// Holds objects while it sleeps, for long enough that others take what its heap has at hand.
+fn sleep_and_wake(mut rng: Rng, stop: &AtomicBool) {
+    while !stop.load(Relaxed) {
+        let held = [8, 128, 8192].map(|words| Batch::new(&mut rng, words));
+        // Medium buffers that were just freed stay with the heap. The rare one is large or huge.
+        let words = if rng.u8(..32) == 0 { 2 << 20 } else { 2048 };
+        drop(Batch::new(&mut rng, words));
+        thread::sleep(Duration::from_millis(1 << rng.u8(..11)));
+        drop(held);
+    }
+}
+
+/// A thread that only frees thins out the whole table, and then this one allocates very little.
+fn lull(table: &[Mutex<Batch>], rng: &mut Rng) {
+    let thin_all = || table.iter().for_each(|cell| cell.lock().unwrap().thin(rng));
+    thread::scope(|scope| _ = scope.spawn(thin_all));
+    let start = Instant::now();
+    while start.elapsed() < LULL {
+        drop(hint::black_box(Box::new(start)));
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
 fn resident_mib() -> f64 {
     memory_stats::memory_stats().expect("a supported platform").physical_mem as f64 / MIB
 }
@@ -111,12 +173,15 @@ fn median(figures: &mut [f64]) -> f64 {
     figures[figures.len() / 2]
 }
 
-fn main() {
-    let duration = Duration::from_secs(Arguments::parse().seconds);
+/// Runs cycles for `duration`, and returns the resident MiB after each.
+fn cycles(duration: Duration) -> Vec<f64> {
     let table = Vec::from_iter((0..CELLS).map(|_| Mutex::default()));
     let (start, mut rng, mut history) = (Instant::now(), Rng::with_seed(0), Vec::new());
     println!("cycle  seconds  resident MiB  after a trim  committed MiB");
     while start.elapsed() < duration || history.len() < WARM_UP + 4 {
+        if history.len() % LULL_EVERY == WARM_UP {
+            lull(&table, &mut rng);
+        }
         PHASES.iter().for_each(|phase| run(phase, &table, &mut rng));
         // The table is still full, so the same amount is live at this point of every cycle.
         let untrimmed = resident_mib();
@@ -130,17 +195,26 @@ fn main() {
             granule::stats().committed_bytes as f64 / MIB,
         );
     }
+    history
+}
+
+fn main() {
+    static STOP: AtomicBool = AtomicBool::new(false);
+    let duration = Duration::from_secs(Arguments::parse().seconds);
+    let sleeper = |seed| thread::spawn(move || sleep_and_wake(Rng::with_seed(seed as u64), &STOP));
+    let sleepers = Vec::from_iter((1..=SLEEPERS).map(sleeper));
+    let mut history = cycles(duration);
+    STOP.store(true, Relaxed);
+    sleepers.into_iter().for_each(|sleeper| sleeper.join().unwrap());
+
     let settled = &mut history[WARM_UP..];
     let (count, quarter) = (settled.len(), settled.len().div_ceil(4));
     let (early, late) = (median(&mut settled[..quarter]), median(&mut settled[count - quarter..]));
     println!("median after a trim: {early:.1} MiB in the first quarter, {late:.1} in the last");
-    if count < CREEP_CYCLES {
-        println!("that is too few cycles to judge creep, which takes {CREEP_CYCLES}");
-    } else {
-        assert!(late <= early + CREEP_MIB, "resident memory crept");
-    }
+    let allowed = CREEP_MIB * (CREEP_CYCLES as f64 / count as f64).sqrt().max(1.0);
+    println!("over {count} cycles, it may rise by {allowed:.1}");
+    assert!(late <= early + allowed, "resident memory crept");
 
-    drop(table);
     granule::trim();
     let left = granule::stats().committed_bytes as f64 / MIB;
     println!("committed once all is freed: {left:.1} MiB");
