@@ -26,6 +26,9 @@ mod pool;
 #[cfg(not(granule_fallback))]
 mod heap;
 
+#[cfg_attr(granule_fallback, allow(dead_code))]
+mod gate;
+
 #[cfg(not(granule_fallback))]
 mod ring;
 
@@ -34,6 +37,7 @@ mod process;
 
 mod api;
 
+pub use api::bounded::BoundedRing;
 pub use api::boxed::Box;
 pub use api::control::{Reclaimer, set_soft_limit, trim};
 pub use api::global::Granule;

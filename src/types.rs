@@ -70,6 +70,8 @@ pub enum RingError {
     CapacityOverflow,
     /// The OS or the soft limit refused the memory.
     OutOfMemory,
+    /// The type has no size, so a [`BoundedRing`](crate::BoundedRing) would not hear of its drops.
+    TypeHasNoSize,
 }
 
 impl fmt::Display for RingError {
@@ -82,6 +84,9 @@ impl fmt::Display for RingError {
                 f.write_str("the capacity is too large for the address space")
             }
             RingError::OutOfMemory => f.write_str("out of memory, or past the soft limit"),
+            RingError::TypeHasNoSize => {
+                f.write_str("a bounded ring cannot count a type of no size")
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A tokio server whose memory budget is a ring: when the ring is full, it sheds load.
+//! A tokio server whose memory budget is a bounded ring: when that is full, it sheds load.
 //!
 //! Run it with `cargo run --release --example shed`.
 
@@ -17,6 +17,6 @@ fn main() -> std::io::Result<()> {
         report.shed,
         report.elapsed.as_secs_f64(),
     );
-    println!("{:#?}", report.ring);
+    println!("at most {} were held at once", report.most_held);
     Ok(())
 }

@@ -1,8 +1,9 @@
-//! A server that keeps each request in a ring while a slow back end works on it, and the clients
-//! that overload it.
+//! A server that keeps each request in a bounded ring while a slow back end works on it, and the
+//! clients that overload it.
 //!
 //! The ring is the only admission control. A request that gets a slot is served by its own task;
-//! one that does not is answered at once with "busy", so a burst cannot pile up tasks.
+//! one that does not is answered at once with "busy", so a burst cannot pile up tasks. To slow
+//! the clients down instead, a server would wait for a slot with `ring.alloc(request).await`.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -10,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use granule::{Full, Ring, RingStats};
+use granule::{BoundedRing, Full};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
@@ -33,8 +34,8 @@ pub struct Report {
     pub served: usize,
     /// Requests answered with "busy".
     pub shed: usize,
-    /// The ring's own account of the run.
-    pub ring: RingStats,
+    /// The most requests that the server was seen to hold, which is never more than the budget.
+    pub most_held: usize,
     /// Time from the first connection to the last reply.
     pub elapsed: Duration,
 }
@@ -58,10 +59,10 @@ impl Request {
 /// Offers the server `requests` requests over loopback and stops. A wrong reply is an error.
 #[tokio::main]
 pub async fn run(requests: usize) -> io::Result<Report> {
-    let ring = Arc::new(Ring::with_capacity(BUDGET));
+    let ring = Arc::new(BoundedRing::new(BUDGET));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let start = Instant::now();
-    let (mut servers, mut clients) = (JoinSet::new(), JoinSet::new());
+    let (mut readers, mut writers, mut clients) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
     for n in 0..CONNECTIONS {
         let share = |n| n * requests as u64 / CONNECTIONS;
         clients.spawn(load(listener.local_addr()?, share(n)..share(n + 1)));
@@ -69,33 +70,39 @@ pub async fn run(requests: usize) -> io::Result<Report> {
         socket.set_nodelay(true)?;
         let (input, output) = socket.into_split();
         let (reply_to, replies) = mpsc::channel(BUDGET);
-        servers.spawn(admit(input, Arc::clone(&ring), reply_to));
-        servers.spawn(write_replies(output, replies));
+        readers.spawn(admit(input, Arc::clone(&ring), reply_to));
+        writers.spawn(write_replies(output, replies));
     }
     let shed = clients.join_all().await.into_iter();
     let shed = shed.sum::<io::Result<usize>>()?;
-    for outcome in servers.join_all().await {
+    let mut most_held = 0;
+    for outcome in readers.join_all().await {
+        most_held = most_held.max(outcome?);
+    }
+    for outcome in writers.join_all().await {
         outcome?;
     }
-    Ok(Report { served: requests - shed, shed, ring: ring.stats(), elapsed: start.elapsed() })
+    Ok(Report { served: requests - shed, shed, most_held, elapsed: start.elapsed() })
 }
 
-/// Reads requests until the client hangs up, and serves those that fit the budget.
+/// Reads requests until the client hangs up, and serves those that fit the budget. Returns the most
+/// that it saw the ring hold.
 async fn admit(
     socket: OwnedReadHalf,
-    ring: Arc<Ring<Request>>,
+    ring: Arc<BoundedRing<Request>>,
     reply_to: mpsc::Sender<[u64; 2]>,
-) -> io::Result<()> {
-    let mut socket = BufReader::new(socket);
+) -> io::Result<usize> {
+    let (mut socket, mut most_held) = (BufReader::new(socket), 0);
     loop {
         let id = match socket.read_u64().await {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(most_held),
             id => id?,
         };
         let mut body = [0; 56];
         socket.read_exact(&mut body).await?;
         match ring.try_alloc(Request { id, body }) {
             Ok(request) => {
+                most_held = most_held.max(ring.in_use());
                 let reply_to = reply_to.clone();
                 // The slot is free again when this task drops `request`, on whichever thread.
                 tokio::spawn(async move {

@@ -28,5 +28,8 @@ pub mod pool;
 #[path = "../../src/heap.rs"]
 pub mod heap;
 
+#[path = "../../src/gate.rs"]
+pub mod gate;
+
 #[path = "../../src/ring/mod.rs"]
 pub mod ring;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "allocator-api2")]
 mod allocator;
+pub mod bounded;
 pub mod boxed;
 pub mod control;
 pub mod global;

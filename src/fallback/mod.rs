@@ -9,5 +9,5 @@ mod route;
 mod slots;
 
 pub use counts::{class_use, set_limit, stats, tidy, trim};
-pub use ring::{RawRing, new_ring, ring_alloc};
+pub use ring::{RawBounded, RawRing, new_bounded, new_ring, ring_alloc};
 pub use route::{alloc, alloc_bulk, alloc_zeroed, dealloc, dealloc_bulk, realloc};

@@ -5,6 +5,7 @@
 //! until it is back. A match may be stale, and so is confirmed under the entry's lock.
 
 use super::slots::Slots;
+use crate::gate::{Arc, Gate};
 use crate::types::{Limit, RingError, RingStats};
 use core::alloc::Layout;
 use core::ptr::{self, NonNull};
@@ -26,6 +27,7 @@ struct Entry {
 /// A ring, or the slots of a dropped one whose boxes live on.
 struct Tenant {
     slots: Slots,
+    gate: Option<Arc<Gate<()>>>,
     is_dropped: bool,
 }
 
@@ -62,7 +64,7 @@ impl Entry {
     }
 
     /// Unlocks, and frees the slots if neither a ring nor a box needs them any more.
-    fn leave(&self, mut tenant: MutexGuard<'_, Option<Tenant>>) {
+    fn unlock(&self, mut tenant: MutexGuard<'_, Option<Tenant>>) {
         let finished = tenant.take_if(|tenant| tenant.is_dropped && tenant.slots.is_unused());
         if finished.is_some() {
             self.end.store(0, Relaxed);
@@ -88,7 +90,11 @@ pub unsafe fn free(addr: usize) -> bool {
         if let Some(tenant) = guard.as_mut().filter(|tenant| tenant.slots.span().contains(&addr)) {
             // SAFETY: an allocation in this span is one of the slots, and the caller gives it up.
             unsafe { tenant.slots.put(addr) };
-            entry.leave(guard);
+            let gate = tenant.gate.clone();
+            entry.unlock(guard);
+            if let Some(gate) = gate {
+                gate.leave();
+            }
             return true;
         }
     }
@@ -111,8 +117,13 @@ impl RawRing {
 
 impl Drop for RawRing {
     fn drop(&mut self) {
-        self.with(|tenant| tenant.is_dropped = true);
-        self.0.leave(self.0.lock());
+        // The gate may hold the waker of a leaked future, which must not be dropped under the lock.
+        let gate = self.with(|tenant| {
+            tenant.is_dropped = true;
+            tenant.gate.take()
+        });
+        self.0.unlock(self.0.lock());
+        drop(gate);
     }
 }
 
@@ -122,14 +133,37 @@ pub fn new_ring(layout: Layout, objects: usize, limit: Limit) -> Result<RawRing,
     let (entry, mut tenant) = Entry::vacant();
     entry.start.store(slots.span().start, Relaxed);
     entry.end.store(slots.span().end, Relaxed);
-    *tenant = Some(Tenant { slots, is_dropped: false });
+    *tenant = Some(Tenant { slots, gate: None, is_dropped: false });
     Ok(RawRing(entry))
+}
+
+/// A ring with a slot for each place in its gate. A free gives up a place.
+pub struct RawBounded(RawRing, Arc<Gate<()>>);
+
+impl RawBounded {
+    /// The slots, each of which is for a caller that has taken a place.
+    pub fn ring(&self) -> &RawRing {
+        &self.0
+    }
+
+    /// The places.
+    pub fn gate(&self) -> &Gate<()> {
+        &self.1
+    }
+}
+
+/// Builds a bounded ring for a layout that has a class.
+pub fn new_bounded(layout: Layout, objects: usize, limit: Limit) -> Result<RawBounded, RingError> {
+    let (ring, gate) = (new_ring(layout, objects, limit)?, Arc::new(Gate::new(objects)));
+    ring.with(|tenant| tenant.gate = Some(Arc::clone(&gate)));
+    Ok(RawBounded(ring, gate))
 }
 
 /// Hands out the ring's next free slot.
 ///
 /// # Safety
-/// The ring was built for this layout.
+/// The ring was built for this layout. If it is a bounded ring's, the caller has taken a place in
+/// that ring's gate, which goes with the slot.
 pub unsafe fn ring_alloc(ring: &RawRing, _: Layout) -> Option<NonNull<u8>> {
     ring.with(|tenant| tenant.slots.take())
 }

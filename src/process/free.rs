@@ -74,7 +74,10 @@ pub unsafe fn free_flagged(addr: usize, class: Class) {
         if flags.are_hot() && record.keep_hot(&slot, addr, class) {
             return;
         }
-        if flags.want_report() || flags.want_tick() {
+        if flags.want_report() || flags.want_tick() || flags.are_hooked() {
+            if flags.are_hooked() {
+                return crate::ring::free(slot);
+            }
             return report(addr, class, record);
         }
         slot.mark();

@@ -11,12 +11,12 @@ mod ring;
 mod route;
 mod thread;
 
-pub use crate::ring::RawRing;
+pub use crate::ring::{RawBounded, RawRing};
 pub use bulk::{alloc_bulk, dealloc_bulk};
 pub use control::{class_use, set_limit, stats, tidy, trim};
 pub use free::dealloc;
 pub use resize::realloc;
-pub use ring::{new_ring, ring_alloc};
+pub use ring::{new_bounded, new_ring, ring_alloc};
 pub use route::{alloc, alloc_zeroed};
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use super::{route, thread};
 use crate::backend::supply::Want;
 use crate::class::Class;
 use crate::config::{MAX_SEGMENTS, SEGMENT, SLAB};
-use crate::ring::{Plan, RawRing};
+use crate::ring::{Plan, RawBounded, RawRing};
 use crate::slab::HeldSlab;
 use crate::sys::os;
 use crate::types::{Limit, RingError};
@@ -14,7 +14,8 @@ use core::ptr::NonNull;
 /// Hands out the ring's next free slot.
 ///
 /// # Safety
-/// The ring was built for this layout.
+/// The ring was built for this layout. If it is a bounded ring's, the caller has taken a place in
+/// that ring's gate, which goes with the slot.
 #[inline(always)]
 pub unsafe fn ring_alloc(ring: &RawRing, layout: Layout) -> Option<NonNull<u8>> {
     let class = Class::of(layout)?;
@@ -25,22 +26,39 @@ pub unsafe fn ring_alloc(ring: &RawRing, layout: Layout) -> Option<NonNull<u8>> 
     }
 }
 
+/// # Safety
+/// If the ring is a bounded one's, the caller has taken a place for the slot.
 #[inline(never)]
-extern "C" fn refill(ring: &RawRing) -> Option<NonNull<u8>> {
-    // SAFETY: a `Heap` shows that we have the lease on its record, and a ring does not allocate.
-    let slot = unsafe {
-        thread::with_heap(
+unsafe extern "C" fn refill(ring: &RawRing) -> Option<NonNull<u8>> {
+    // SAFETY: a `Heap` shows that we have the lease on its record, which is one of the process's only
+    // pool. A ring does not allocate, and just one slot is taken for the caller's place.
+    unsafe {
+        let slot = thread::with_heap(
             #[inline(always)]
-            |heap| Some(ring.alloc(heap.record())),
-        )
-    };
-    slot.unwrap_or_else(|| ring.alloc_singly())
+            |heap| Some(ring.alloc(heap.record(), &thread::POOL.heaps)),
+        );
+        slot.unwrap_or_else(|| ring.alloc_singly(0))
+    }
 }
 
 /// Builds a ring, and makes it resident.
 pub fn new_ring(layout: Layout, objects: usize, limit: Limit) -> Result<RawRing, RingError> {
+    build(layout, |class| Plan::new(class, objects), limit)
+}
+
+/// Builds a bounded ring, and makes it resident.
+pub fn new_bounded(layout: Layout, objects: usize, limit: Limit) -> Result<RawBounded, RingError> {
+    build(layout, |class| Plan::bounded(class, objects), limit)
+        .map(|ring| RawBounded::new(ring, objects))
+}
+
+fn build(
+    layout: Layout,
+    plan: impl FnOnce(Class) -> Option<Plan>,
+    limit: Limit,
+) -> Result<RawRing, RingError> {
     let class = Class::of(layout).ok_or(RingError::TypeTooLarge)?;
-    let plan = Plan::new(class, objects).ok_or(RingError::CapacityOverflow)?;
+    let plan = plan(class).ok_or(RingError::CapacityOverflow)?;
     let bytes = (plan.capacity.div_ceil(class.slots()).checked_mul(class.slabs() * SLAB))
         .filter(|&bytes| bytes / SEGMENT < MAX_SEGMENTS / 2)
         .ok_or(RingError::CapacityOverflow)?;

@@ -69,6 +69,11 @@ impl Turns {
         self.shared.turns.load(Relaxed).saturating_sub(1) / self.sectors as u64
     }
 
+    /// Whether no lane has had a turn.
+    pub fn is_unused(&self) -> bool {
+        self.shared.turns.load(Relaxed) == 0
+    }
+
     /// The cell that a lane should try next.
     #[inline(always)]
     pub fn next(&self, cursor: &Cursor, lane: usize) -> usize {

@@ -136,9 +136,12 @@ pub unsafe fn free_many(mut slots: &[*mut u8], class: Class, free_one: impl Fn(*
                 row.iter().zip(steps).map(|(slot, step)| slot.addr().wrapping_sub(step) ^ first);
             index + row.len() <= class.slots() && gaps.fold(0, |any, gap| any | gap) == 0
         };
+        // SAFETY: the first slot is the caller's, and is not freed here.
+        let is_hooked = unsafe { Slot::at(first, class) }.state().flags().are_hooked();
         // SAFETY: the slots are the caller's, and have just been found adjacent in one slab. The first
         // two arms differ in what the compiler knows of the length.
         match row.first_chunk::<ROW>() {
+            _ if is_hooked => row.iter().for_each(|&slot| free_one(slot)),
             Some(whole) if adjacent(whole) => unsafe { free_adjacent(first, ROW, class) },
             None if adjacent(row) => unsafe { free_adjacent(first, row.len(), class) },
             _ => row.iter().for_each(|&slot| free_one(slot)),

@@ -60,7 +60,8 @@ impl HeldSlab {
         unsafe { self.descriptor().class().unwrap_unchecked() }
     }
 
-    pub(super) fn state(&self) -> &State {
+    /// The slab's state.
+    pub fn state(&self) -> &State {
         // SAFETY: that is the slab's class.
         unsafe { self.state_as(self.class()) }
     }

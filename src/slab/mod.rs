@@ -14,3 +14,4 @@ mod state;
 pub use descriptor::{Descriptor, Home};
 pub use free::{Slot, free, free_many};
 pub use held::{HeldSlab, OpenSlab, SlotGroup};
+pub use state::{Hook, State};

@@ -7,18 +7,28 @@
 //! | `PARKED` | nobody holds it; the next free takes it                               |
 //! | `HOT`    | its owner's frees go to the owner's hot stack                         |
 //! | `TICKS`  | its frees read the clock                                              |
+//! | a [`Hook`] | a ring holds it, and its frees are for the ring to make             |
 //!
 //! Only a holder sets `OPEN` or `PARKED`, and only a read-modify-write clears `PARKED`, so a slab
 //! never has two holders (rule 1). Parking is Release and clearing `PARKED` is Acquire, which hands
-//! the slab over. The other changes publish nothing, and the last two flags are only hints.
+//! the slab over. The other changes publish nothing, and `HOT` and `TICKS` are only hints.
 
 use crate::config::TINY;
-use crate::sys::sync::{Acquire, AtomicU8, Existence, Gauge, Relaxed, Release, hint};
+use crate::sys::sync::{AcqRel, Acquire, AtomicU8, Existence, Gauge, Relaxed, Release, hint};
 
 const OPEN: u8 = 1;
 const PARKED: u8 = 2;
 const HOT: u8 = 4;
 const TICKS: u8 = 8;
+
+/// The flags by which a ring hears of frees. The slab's owner is then what the ring says.
+#[derive(Clone, Copy)]
+pub enum Hook {
+    /// `COUNTED`: every free gives up a place in a bounded ring.
+    Counted = 16,
+    /// `WATCHED`: the next free tells a ring that the slab is no longer full.
+    Watched = 32,
+}
 
 /// A slab's flags at one moment.
 #[derive(Clone, Copy)]
@@ -43,6 +53,18 @@ impl Flags {
     #[inline(always)]
     pub fn are_hot(self) -> bool {
         self.0 & HOT != 0
+    }
+
+    /// Whether this hook is set.
+    #[inline(always)]
+    pub fn have(self, hook: Hook) -> bool {
+        self.0 & hook as u8 != 0
+    }
+
+    /// Whether a ring wants to make the free.
+    #[inline(always)]
+    pub fn are_hooked(self) -> bool {
+        self.have(Hook::Counted) || self.have(Hook::Watched)
     }
 
     /// Whether a free should read the clock.
@@ -129,6 +151,18 @@ impl State {
     /// The holder no longer needs to hear of frees.
     pub fn shut(&self) {
         self.byte().fetch_and(!OPEN, Relaxed);
+    }
+
+    /// Sets a hook, and returns whether it was clear. What the caller has done so far is seen by
+    /// whoever clears it.
+    pub fn hook(&self, hook: Hook) -> bool {
+        self.byte().fetch_or(hook as u8, Release) & hook as u8 == 0
+    }
+
+    /// Clears a hook, and returns whether it was set. A look at the owner before this is not
+    /// disturbed by a change that follows a later call.
+    pub fn unhook(&self, hook: Hook) -> bool {
+        self.byte().fetch_and(!(hook as u8), AcqRel) & hook as u8 != 0
     }
 
     /// The holder has every free read the clock, until the slab is next opened.

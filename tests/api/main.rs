@@ -1,6 +1,7 @@
 //! Tests of the public interface that can share a process. They run on every platform.
 
 mod block;
+mod bounded;
 mod boxed;
 #[cfg(feature = "allocator-api2")]
 mod collections;

@@ -1,7 +1,8 @@
 //! `granule::Ring`.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Barrier};
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Barrier, Mutex};
+use std::time::{Duration, Instant};
 use std::{iter, mem, thread};
 
 use granule::{Box, Full, Ring, RingError};
@@ -200,4 +201,72 @@ fn a_nearly_empty_ring_is_never_full_under_contention() {
         thread::scope(|scope| (0..8).for_each(|thread| _ = scope.spawn(move || work(thread))));
         assert_eq!(ring.stats().overflows, 0, "{:?}", ring.stats());
     }
+}
+
+/// A lane without a grant uses up a turn for each object, so it laps many times as often.
+#[test]
+fn exited_threads_do_not_slow_the_ring_down() {
+    let (ring, all) = (Ring::with_capacity(1024), Barrier::new(THREADS));
+    let user = || (drop(ring.alloc([0; 6])), all.wait());
+    thread::scope(|scope| {
+        for user in [(); THREADS].map(|()| scope.spawn(user)) {
+            user.join().unwrap();
+        }
+    });
+    // Other tests' threads may have the heaps of those that exited, for a time.
+    let is_fast = |_| {
+        let before = ring.stats();
+        pass(&ring, 10 * before.capacity);
+        thread::sleep(Duration::from_millis(10));
+        ring.stats().laps - before.laps <= 12
+    };
+    assert!((0..6000).any(is_fast));
+}
+
+#[test]
+fn a_big_full_ring_refuses_quickly_and_finds_every_free() {
+    let ring = Ring::<Message>::with_capacity(300_000);
+    let start = Instant::now();
+    let mut boxes = fill(&ring, [0; 6]);
+    let filling = start.elapsed();
+    // Each search of the whole ring would take about a five-hundredth as long as filling it.
+    let refusing = (0..5).map(|_| {
+        let start = Instant::now();
+        assert!((0..3000).all(|_| ring.try_alloc([1; 6]).is_err()));
+        start.elapsed()
+    });
+    assert!(refusing.min().unwrap() < filling / 2);
+
+    let mut rng = fastrand::Rng::with_seed(0);
+    for count in (1..4).cycle().take(300) {
+        let freed = Vec::from_iter((0..count).map(|_| boxes.swap_remove(rng.usize(..boxes.len()))));
+        thread::spawn(|| drop(freed)).join().unwrap();
+        let found = fill(&ring, [2; 6]);
+        assert_eq!(found.len(), count);
+        boxes.extend(found);
+    }
+    // The ring goes while it is waiting to hear of these frees.
+    let dropper = thread::spawn(|| drop(boxes));
+    drop(ring);
+    dropper.join().unwrap();
+}
+
+#[test]
+fn threads_that_take_turns_give_each_object_most_of_a_lap() {
+    const WANTED: usize = 20_000;
+    let ring = Ring::<Message>::with_capacity(WANTED);
+    let (live, step) = (Mutex::new(VecDeque::new()), Barrier::new(2));
+    let work = |share: usize| {
+        for _ in 0..2000 {
+            let mut live = live.lock().unwrap();
+            live.extend((0..share).map(|n| ring.try_alloc([n; 6]).ok().unwrap()));
+            let old = live.len().saturating_sub(WANTED * 3 / 4);
+            live.drain(..old);
+            drop(live);
+            step.wait();
+        }
+    };
+    thread::scope(|scope| [200, 50].map(|share| _ = scope.spawn(move || work(share))));
+    let stats = ring.stats();
+    assert!((19..=25).contains(&stats.laps) && stats.stragglers < 5000, "{stats:?}");
 }

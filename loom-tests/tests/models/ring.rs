@@ -1,33 +1,39 @@
-//! The ring's cells.
+//! Rings: their cells, grants and watches, and the bounded ring's frees.
 
+use crate::gate::block_on;
 use crate::world::{Exit, FOUR, Lease, Object, TWO, race, with_pool};
 use granule_loom_tests::backend::supply::Want;
 use granule_loom_tests::class::Class;
 use granule_loom_tests::heap::Heap;
-use granule_loom_tests::ring::{Plan, RawRing};
-use granule_loom_tests::slab::HeldSlab;
+use granule_loom_tests::pool::Pool;
+use granule_loom_tests::ring::{self, Plan, RawBounded, RawRing};
+use granule_loom_tests::slab::{self, HeldSlab, Slot};
 use granule_loom_tests::types::Limit;
 use std::rc::Rc;
 
 fn ring(heap: &mut Heap, class: Class, objects: usize) -> Rc<RawRing> {
+    Rc::new(build(heap, class, Plan::new(class, objects).unwrap()))
+}
+
+fn build(heap: &mut Heap, class: Class, plan: Plan) -> RawRing {
     let heir = heap.record().home(class);
     // SAFETY: the home and the blocks are for this class.
-    Rc::new(unsafe {
+    unsafe {
         let slab = || {
             Some(HeldSlab::format(heap.alloc_block(Want::slab(class, Limit::Ignore))?.addr, class))
         };
-        RawRing::new(class, Plan::new(class, objects).unwrap(), heir, slab).unwrap()
-    })
+        RawRing::new(class, plan, heir, slab).unwrap()
+    }
 }
 
-fn alloc(ring: &RawRing, heap: &Heap, class: Class) -> Option<Object> {
-    // SAFETY: a `Heap` shows that we have the lease.
-    unsafe { ring.alloc(heap.record()) }.map(|slot| Object::at(slot, class))
+fn alloc(pool: &Pool, ring: &RawRing, heap: &Heap, class: Class) -> Option<Object> {
+    // SAFETY: a `Heap` shows that we have the lease. Each model has one pool, and takes places first.
+    unsafe { ring.alloc(heap.record(), &pool.heaps) }.map(|slot| Object::at(slot, class))
 }
 
 /// Checks that every slot can be had again.
-fn assert_whole(ring: &RawRing, heaps: &[&Heap], class: Class) {
-    let fill = |heap| std::iter::from_fn(move || alloc(ring, heap, class));
+fn assert_whole(pool: &Pool, ring: &RawRing, heaps: &[&Heap], class: Class) {
+    let fill = |heap| std::iter::from_fn(move || alloc(pool, ring, heap, class));
     assert_eq!(
         heaps.iter().copied().flat_map(fill).collect::<Vec<_>>().len(),
         ring.stats().capacity
@@ -41,11 +47,11 @@ fn two_allocators_a_lap_apart() {
         let ring = ring(&mut fast, TWO, 2);
         let theirs = Rc::clone(&ring);
         let ((object, slow), objects) = race(
-            move || (alloc(&theirs, &slow, TWO), slow),
-            || [(); 2].map(|()| alloc(&ring, &fast, TWO)),
+            move || (alloc(pool, &theirs, &slow, TWO), slow),
+            || [(); 2].map(|()| alloc(pool, &ring, &fast, TWO)),
         );
         drop((object, objects));
-        assert_whole(&ring, &[&fast, &slow], TWO);
+        assert_whole(pool, &ring, &[&fast, &slow], TWO);
         fast.exit();
         slow.exit();
     });
@@ -56,10 +62,13 @@ fn free_against_a_lap() {
     with_pool(|pool| {
         let mut heap = pool.lease().unwrap();
         let ring = ring(&mut heap, FOUR, 4);
-        let mut objects: Vec<_> = std::iter::from_fn(|| alloc(&ring, &heap, FOUR)).collect();
+        let mut objects: Vec<_> = std::iter::from_fn(|| alloc(pool, &ring, &heap, FOUR)).collect();
         let freed = [objects.remove(3), objects.remove(0)];
-        drop((race(move || drop(freed), || [(); 2].map(|()| alloc(&ring, &heap, FOUR))), objects));
-        assert_whole(&ring, &[&heap], FOUR);
+        drop((
+            race(move || drop(freed), || [(); 2].map(|()| alloc(pool, &ring, &heap, FOUR))),
+            objects,
+        ));
+        assert_whole(pool, &ring, &[&heap], FOUR);
         heap.exit();
     });
 }
@@ -69,7 +78,7 @@ fn drop_against_free() {
     with_pool(|pool| {
         let mut heap = pool.lease().unwrap();
         let ring = ring(&mut heap, FOUR, 4);
-        let object = alloc(&ring, &heap, FOUR).unwrap();
+        let object = alloc(pool, &ring, &heap, FOUR).unwrap();
         race(
             move || drop(object),
             || {
@@ -77,6 +86,104 @@ fn drop_against_free() {
                 Object::many::<2>(&mut heap, FOUR)
             },
         );
+        heap.exit();
+    });
+}
+
+/// Frees as the process does.
+fn free(object: Object, class: Class) {
+    let addr = object.into_raw().addr();
+    // SAFETY: the slot is ours, and only one branch frees it.
+    unsafe {
+        let slot = Slot::at(addr, class);
+        if slot.state().flags().are_hooked() { ring::free(slot) } else { slab::free(addr, class) }
+    }
+}
+
+#[test]
+fn a_grant_is_revoked_while_a_thread_starts() {
+    with_pool(|pool| {
+        let mut heaps = [(); 3].map(|()| pool.lease().unwrap());
+        let ring = ring(&mut heaps[0], FOUR, 4);
+        let [ours, idle, exited] = heaps;
+        drop([&idle, &exited].map(|heap| alloc(pool, &ring, heap, FOUR)));
+        exited.exit();
+        let theirs = Rc::clone(&ring);
+        let start = move || {
+            let heap = pool.lease().unwrap();
+            (alloc(pool, &theirs, &heap, FOUR), heap)
+        };
+        let ((object, started), other) = race(start, || alloc(pool, &ring, &ours, FOUR));
+        drop((object, other));
+        assert_whole(pool, &ring, &[&ours, &idle, &started], FOUR);
+        [ours, idle, started].into_iter().for_each(Exit::exit);
+    });
+}
+
+/// A watched ring of one slab, which is asleep, and the objects that fill it.
+fn asleep(pool: &Pool, heap: &mut Heap) -> (RawRing, [Object; 2]) {
+    let mut plan = Plan::new(TWO, 2).unwrap();
+    plan.is_watched = true;
+    let ring = build(heap, TWO, plan);
+    let objects = [(); 2].map(|()| alloc(pool, &ring, heap, TWO).unwrap());
+    assert!(alloc(pool, &ring, heap, TWO).is_none());
+    (ring, objects)
+}
+
+#[test]
+fn a_free_wakes_a_full_slab() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let (ring, [kept, freed]) = asleep(pool, &mut heap);
+        let take = || alloc(pool, &ring, &heap, TWO);
+        let found = race(move || free(freed, TWO), take).1.or_else(take);
+        free(found.expect("the free was lost"), TWO);
+        free(kept, TWO);
+        drop(ring);
+        heap.exit();
+    });
+}
+
+#[test]
+fn drop_against_a_watched_free() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let (ring, [first, second]) = asleep(pool, &mut heap);
+        race(move || free(first, TWO), || (drop(ring), free(second, TWO), pool.reclaim()));
+        heap.exit();
+    });
+}
+
+fn bounded(heap: &mut Heap, objects: usize) -> RawBounded {
+    RawBounded::new(build(heap, TWO, Plan::bounded(TWO, objects).unwrap()), objects)
+}
+
+fn wait_for_slot(pool: &Pool, ring: &RawBounded, heap: &Heap) -> Object {
+    block_on(ring.gate().enter());
+    alloc(pool, ring.ring(), heap, TWO).expect("a place came without a slot")
+}
+
+#[test]
+fn a_place_comes_with_a_slot() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let ring = bounded(&mut heap, 1);
+        let object = wait_for_slot(pool, &ring, &heap);
+        race(move || free(object, TWO), || free(wait_for_slot(pool, &ring, &heap), TWO));
+        assert_eq!(ring.gate().in_use(), 0);
+        drop(ring);
+        heap.exit();
+    });
+}
+
+#[test]
+fn drop_against_a_counted_free() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let ring = bounded(&mut heap, 3);
+        let [first, second, third] = [(); 3].map(|()| wait_for_slot(pool, &ring, &heap));
+        free(first, TWO);
+        race(move || free(second, TWO), || (drop(ring), pool.reclaim(), free(third, TWO)));
         heap.exit();
     });
 }

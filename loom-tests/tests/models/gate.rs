@@ -1,0 +1,168 @@
+//! The gate of a bounded ring. A lost wake-up shows as a deadlock.
+
+use crate::world::{explore, race};
+use granule_loom_tests::gate::{Arc, Gate};
+use loom::cell::Cell;
+use loom::sync::Notify;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Wake, Waker};
+
+/// A waker that loom knows of.
+#[derive(Default)]
+pub struct Bell(Notify);
+
+impl Wake for Bell {
+    fn wake(self: std::sync::Arc<Self>) {
+        self.0.notify();
+    }
+}
+
+/// A future, and the bell that it rings.
+struct Task<'a, F>(Pin<&'a mut F>, std::sync::Arc<Bell>);
+
+impl<'a, F: Future> Task<'a, F> {
+    fn new(future: Pin<&'a mut F>) -> Self {
+        Task(future, Default::default())
+    }
+
+    fn is_ready(&mut self) -> bool {
+        self.0.as_mut().poll(&mut Context::from_waker(&Waker::from(self.1.clone()))).is_ready()
+    }
+
+    /// For a task that is pending: sleeps until it is woken and ready.
+    fn finish(mut self) {
+        self.1.0.wait();
+        while !self.is_ready() {
+            self.1.0.wait();
+        }
+    }
+}
+
+pub fn block_on(future: impl Future) {
+    let future = pin!(future);
+    let mut task = Task::new(future);
+    if !task.is_ready() {
+        task.finish();
+    }
+}
+
+/// Counts its uses, each of which loom requires to be ordered after the last.
+#[derive(Clone, Default)]
+struct Uses(Rc<Cell<u32>>);
+
+impl Uses {
+    fn add(&self) {
+        self.0.set(self.0.get() + 1);
+    }
+}
+
+impl Drop for Uses {
+    fn drop(&mut self) {
+        if Rc::strong_count(&self.0) == 1 && !std::thread::panicking() {
+            self.add();
+        }
+    }
+}
+
+/// A gate whose places have all been taken.
+fn full(places: usize) -> Rc<Arc<Gate<Uses>>> {
+    let gate = Gate::new(places);
+    assert!((0..places).all(|_| gate.try_enter()) && !gate.try_enter());
+    Rc::new(Arc::new(gate))
+}
+
+/// Uses a place and gives it up, as the drop of a box does.
+fn leaver(gate: &Arc<Gate<Uses>>, uses: &Uses) -> impl FnOnce() + use<> {
+    let (gate, uses) = (Arc::as_ptr(gate), uses.clone());
+    move || {
+        uses.add();
+        drop(uses);
+        // SAFETY: each model has a place for each leaver, and keeps or closes the gate.
+        unsafe { Gate::leave_raw(gate) }
+    }
+}
+
+fn assert_empty(gate: &Gate<Uses>) {
+    assert_eq!(gate.in_use(), 0);
+    assert!((0..gate.places()).all(|_| gate.try_enter()) && !gate.try_enter());
+}
+
+#[test]
+fn two_waiters_share_one_place() {
+    explore(|| {
+        let (gate, uses) = (full(1), Uses::default());
+        let visit = || {
+            let (gate, leave) = (Rc::clone(&gate), leaver(&gate, &uses));
+            move || {
+                block_on(gate.enter());
+                leave();
+            }
+        };
+        race(visit(), || (leaver(&gate, &uses)(), visit()()));
+        assert_empty(&gate);
+    });
+}
+
+#[test]
+fn a_cancelled_waiter_loses_no_wake_up() {
+    explore(|| {
+        let (gate, uses) = (full(1), Uses::default());
+        let mut first = Box::pin(gate.enter());
+        assert!(!Task::new(first.as_mut()).is_ready());
+        race(leaver(&gate, &uses), || {
+            let second = pin!(gate.enter());
+            let mut second = Task::new(second);
+            assert!(!second.is_ready(), "it overtook the first");
+            drop(first);
+            second.finish();
+            leaver(&gate, &uses)();
+        });
+        assert_empty(&gate);
+    });
+}
+
+#[test]
+fn a_place_that_a_cancelled_waiter_gives_up_is_ordered() {
+    explore(|| {
+        let (gate, uses) = (full(1), Uses::default());
+        let (theirs, leave) = (Rc::clone(&gate), leaver(&gate, &uses));
+        let cancel = move || {
+            let mut waiter = Box::pin(theirs.enter());
+            let is_ready = Task::new(waiter.as_mut()).is_ready();
+            leave();
+            assert!(!is_ready);
+        };
+        race(cancel, || gate.try_enter().then(|| leaver(&gate, &uses)()));
+        assert_empty(&gate);
+    });
+}
+
+#[test]
+fn the_copy_of_the_count_orders_a_place_too() {
+    explore(|| {
+        let (gate, uses) = (full(2), [Uses::default(), Uses::default()]);
+        let leavers = uses.each_ref().map(|uses| leaver(&gate, uses));
+        let enter = || {
+            let (gate, first) = (Rc::clone(&gate), uses[0].clone());
+            // Whichever place it gets, the first leaver has gone.
+            move || gate.try_enter().then(|| first.0.get())
+        };
+        race(move || leavers.map(|leave| leave()), || race(enter(), enter()));
+    });
+}
+
+#[test]
+fn the_last_to_leave_drops_a_closed_gate() {
+    explore(|| {
+        let (gate, kept) = (Rc::into_inner(full(2)).unwrap(), Uses::default());
+        let (early, late) = (leaver(&gate, &kept), leaver(&gate, &Uses::default()));
+        let alive = Rc::downgrade(&kept.0);
+        race(early, move || {
+            Gate::close(&gate, kept);
+            drop(gate);
+            assert!(alive.strong_count() > 0);
+            late();
+        });
+    });
+}

@@ -1,0 +1,250 @@
+//! The gate of a bounded ring: a fair semaphore whose places need no handle.
+//!
+//! Two wrapping counts, on lines of their own, say how many have entered and how many have left.
+//! While nobody waits, entering and leaving are one compare-and-swap each.
+//!
+//! 1. **A waiter diverts leavers.** Under the queue's lock, it sets [`DIVERTED`] in the very count
+//!    of leavers at which it found the gate full. So a leaver is either seen, or takes the lock.
+//! 2. **Places are handed over.** A diverted leaver gives its place to the oldest waiter by taking
+//!    that waiter out of the queue. The counts still say full, so no newcomer can overtake.
+//! 3. **No foreign code runs under the lock.** Wakers are cloned, woken and dropped outside it.
+//! 4. **A place keeps its gate alive.** [`Gate::close`] diverts leavers for good, and the last of
+//!    them drops the gate.
+//!
+//! Leaving is Release and reading that count, or the copy of it, is Acquire. So whoever gets a place
+//! sees what its last holder did, such as setting a marker.
+
+use core::mem;
+use core::pin::Pin;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::task::{Context, Poll, Waker};
+use crossbeam_utils::CachePadded;
+#[cfg(loom)]
+use loom::sync;
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+#[cfg(not(loom))]
+use std::sync;
+pub use sync::Arc;
+use sync::{Mutex, MutexGuard, atomic::AtomicUsize};
+
+/// In the count of leavers: they have to take the lock. It changes only under the lock.
+const DIVERTED: usize = 1;
+/// What one place adds to a count.
+const ONE: usize = 2;
+
+/// The most places for which the difference of the counts has a meaningful sign.
+pub const MAX_PLACES: usize = isize::MAX as usize / ONE;
+
+/// Admits a fixed number at a time. `K` is what it keeps alive once it is closed.
+pub struct Gate<K> {
+    entry: CachePadded<Entry>,
+    left: CachePadded<AtomicUsize>,
+    queue: Mutex<Queue<K>>,
+}
+
+struct Entry {
+    /// The number of places, times [`ONE`].
+    room: usize,
+    entered: AtomicUsize,
+    /// An earlier count of leavers, which spares most entries a look at the leavers' line.
+    seen: AtomicUsize,
+}
+
+struct Queue<K> {
+    /// By ticket, and so oldest first.
+    waiters: BTreeMap<u64, Waker>,
+    tickets: u64,
+    /// The gate itself and what it keeps, from its closing until the last place is given up.
+    closed: Option<(Arc<Gate<K>>, K)>,
+}
+
+impl<K> Gate<K> {
+    /// Makes a gate with at most [`MAX_PLACES`].
+    pub fn new(places: usize) -> Gate<K> {
+        let [entered, seen, left] = [0; 3].map(AtomicUsize::new);
+        Gate {
+            entry: CachePadded::new(Entry { room: places * ONE, entered, seen }),
+            left: CachePadded::new(left),
+            queue: Mutex::new(Queue { waiters: BTreeMap::new(), tickets: 0, closed: None }),
+        }
+    }
+
+    /// The number of places.
+    pub fn places(&self) -> usize {
+        self.entry.room / ONE
+    }
+
+    /// The places that are taken. It may count some that are given up during the call.
+    pub fn in_use(&self) -> usize {
+        let left = self.left.load(Acquire) & !DIVERTED;
+        self.entry.entered.load(Relaxed).wrapping_sub(left).min(self.entry.room) / ONE
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Queue<K>> {
+        self.queue.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    /// Takes a place if one is free, which none is while anybody waits.
+    #[inline(always)]
+    pub fn try_enter(&self) -> bool {
+        self.enter_or_look().is_ok()
+    }
+
+    /// Takes a place, or returns the count of leavers at which there was none.
+    #[inline(always)]
+    fn enter_or_look(&self) -> Result<(), usize> {
+        let Entry { room, entered, seen } = &*self.entry;
+        let mut count = entered.load(Relaxed);
+        loop {
+            if count.wrapping_sub(seen.load(Acquire)) >= *room {
+                let left = self.left.load(Acquire);
+                // This is negative if `count` is out of date, and then the swap below fails.
+                if count.wrapping_sub(left & !DIVERTED) as isize >= *room as isize {
+                    return Err(left);
+                }
+                seen.store(left & !DIVERTED, Release);
+            }
+            match entered.compare_exchange(count, count.wrapping_add(ONE), Relaxed, Relaxed) {
+                Ok(_) => return Ok(()),
+                Err(newer) => count = newer,
+            }
+        }
+    }
+
+    /// Takes a place, after all who began to wait earlier.
+    #[inline(always)]
+    pub fn enter(&self) -> Enter<'_, K> {
+        Enter { gate: self, ticket: None }
+    }
+
+    /// Joins the queue and returns a ticket, or takes a place that has come free meanwhile.
+    #[inline(never)]
+    fn join(&self, waker: Waker) -> Option<u64> {
+        let mut queue = self.lock();
+        while let Err(left) = self.enter_or_look() {
+            if self.left.compare_exchange(left, left | DIVERTED, Relaxed, Relaxed).is_ok() {
+                queue.tickets += 1;
+                let ticket = queue.tickets;
+                queue.waiters.insert(ticket, waker);
+                return Some(ticket);
+            }
+        }
+        None
+    }
+
+    /// Takes a waiter out of the queue, if it is there.
+    fn remove(&self, queue: &mut Queue<K>, ticket: u64) -> Option<Waker> {
+        let waker = queue.waiters.remove(&ticket)?;
+        if queue.waiters.is_empty() {
+            self.left.fetch_and(!DIVERTED, Relaxed);
+        }
+        Some(waker)
+    }
+
+    /// Gives up a place. It never unwinds.
+    #[inline(never)]
+    pub fn leave(&self) {
+        let mut queue = self.lock();
+        let oldest = queue.waiters.first_key_value().map(|(&ticket, _)| ticket);
+        if let Some(waker) = oldest.and_then(|ticket| self.remove(&mut queue, ticket)) {
+            drop(queue);
+            return wake(waker);
+        }
+        self.left.fetch_add(ONE, Release);
+        let closed = queue.closed.take_if(|_| self.in_use() == 0);
+        drop(queue);
+        drop(closed);
+    }
+
+    /// Like [`Gate::leave`], for a caller that has only its place to keep the gate alive. It takes
+    /// no lock unless it is diverted.
+    ///
+    /// # Safety
+    /// The caller gives up a place in the gate, to which [`Arc::as_ptr`] gave this pointer. Whoever
+    /// made the `Arc` keeps it until it passes it to [`Gate::close`].
+    #[inline(always)]
+    pub unsafe fn leave_raw(gate: *const Gate<K>) {
+        // SAFETY: our place keeps the gate alive (rule 4), and we are done with it once the swap has
+        // given the place up.
+        let left: &AtomicUsize = unsafe { &(*gate).left };
+        let one_more = |left: usize| (left & DIVERTED == 0).then(|| left.wrapping_add(ONE));
+        if left.fetch_update(Release, Relaxed, one_more).is_err() {
+            // SAFETY: we still have our place, so the `Arc` is alive, and this adds an owner to it.
+            let gate = unsafe {
+                Arc::increment_strong_count(gate);
+                Arc::from_raw(gate)
+            };
+            gate.leave();
+        }
+    }
+
+    /// Keeps the gate and `kept` until the last place is given up. Nobody may enter any more.
+    pub fn close(gate: &Arc<Gate<K>>, kept: K) {
+        let mut queue = gate.lock();
+        // Only a waiter that was leaked can still be here.
+        let leaked = mem::take(&mut queue.waiters);
+        gate.left.fetch_or(DIVERTED, Relaxed);
+        if gate.in_use() > 0 {
+            queue.closed = Some((Arc::clone(gate), kept));
+        }
+        drop(queue);
+        drop(leaked);
+    }
+}
+
+/// Wakes, and stops a panic there: this is part of a free, which must not unwind.
+fn wake(waker: Waker) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| waker.wake())) {
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(mem::forget);
+    }
+}
+
+/// The wait for a place, which is the caller's once this is ready.
+#[must_use]
+pub struct Enter<'a, K> {
+    gate: &'a Gate<K>,
+    /// Set while this is in the queue, or has been handed a place and does not know yet.
+    ticket: Option<u64>,
+}
+
+impl<K> Enter<'_, K> {
+    /// Replaces the waker in the queue. Returns false if the wait is over.
+    #[inline(never)]
+    fn renew(&self, ticket: u64, mut waker: Waker) -> bool {
+        let mut queue = self.gate.lock();
+        queue.waiters.get_mut(&ticket).map(|old| mem::swap(old, &mut waker)).is_some()
+    }
+
+    /// Leaves the queue, or passes on the place that has been handed over.
+    #[cold]
+    fn cancel(&self, ticket: u64) {
+        let waker = self.gate.remove(&mut self.gate.lock(), ticket);
+        if waker.is_none() {
+            self.gate.leave();
+        }
+    }
+}
+
+impl<K> Future for Enter<'_, K> {
+    type Output = ();
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        self.ticket = match self.ticket {
+            None if self.gate.try_enter() => None,
+            None => self.gate.join(context.waker().clone()),
+            Some(ticket) => self.renew(ticket, context.waker().clone()).then_some(ticket),
+        };
+        if self.ticket.is_none() { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+impl<K> Drop for Enter<'_, K> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            self.cancel(ticket);
+        }
+    }
+}
