@@ -33,6 +33,14 @@ const DIVERTED: usize = 1;
 /// What one place adds to a count.
 const ONE: usize = 2;
 
+/// How often a caller looks for a place before it joins the queue.
+const LINGER_LOOKS: usize = if cfg!(loom) { 0 } else { 16 };
+/// The pauses before each look, which let leavers keep their line and free several places.
+const LINGER_PAUSES: usize = 32;
+/// After this many callers in a row have had to join the queue, only one in [`LINGER_RETRY`] lingers.
+const LINGER_MISSES: usize = 4;
+const LINGER_RETRY: usize = 64;
+
 /// The most places for which the difference of the counts has a meaningful sign.
 pub const MAX_PLACES: usize = isize::MAX as usize / ONE;
 
@@ -49,6 +57,8 @@ struct Entry {
     entered: AtomicUsize,
     /// An earlier count of leavers, which spares most entries a look at the leavers' line.
     seen: AtomicUsize,
+    /// Callers that have found the gate full since one last got in by lingering. Only a hint.
+    misses: core::sync::atomic::AtomicUsize,
 }
 
 struct Queue<K> {
@@ -64,7 +74,7 @@ impl<K> Gate<K> {
     pub fn new(places: usize) -> Gate<K> {
         let [entered, seen, left] = [0; 3].map(AtomicUsize::new);
         Gate {
-            entry: CachePadded::new(Entry { room: places * ONE, entered, seen }),
+            entry: CachePadded::new(Entry { room: places * ONE, entered, seen, misses: 0.into() }),
             left: CachePadded::new(left),
             queue: Mutex::new(Queue { waiters: BTreeMap::new(), tickets: 0, closed: None }),
         }
@@ -94,7 +104,7 @@ impl<K> Gate<K> {
     /// Takes a place, or returns the count of leavers at which there was none.
     #[inline(always)]
     fn enter_or_look(&self) -> Result<(), usize> {
-        let Entry { room, entered, seen } = &*self.entry;
+        let Entry { room, entered, seen, .. } = &*self.entry;
         let mut count = entered.load(Relaxed);
         loop {
             if count.wrapping_sub(seen.load(Acquire)) >= *room {
@@ -116,6 +126,29 @@ impl<K> Gate<K> {
     #[inline(always)]
     pub fn enter(&self) -> Enter<'_, K> {
         Enter { gate: self, ticket: None }
+    }
+
+    /// Spins briefly for a place, which is far cheaper than a sleep if another thread is about to
+    /// leave. It does so only at the head of the queue, and seldom once that has stopped paying.
+    #[inline(never)]
+    fn linger(&self) -> bool {
+        let misses = self.entry.misses.fetch_add(1, Relaxed);
+        if misses >= LINGER_MISSES && !misses.is_multiple_of(LINGER_RETRY) {
+            return false;
+        }
+        for _ in 0..LINGER_LOOKS {
+            if self.left.load(Relaxed) & DIVERTED != 0 {
+                break;
+            }
+            for _ in 0..LINGER_PAUSES {
+                core::hint::spin_loop();
+            }
+            if self.try_enter() {
+                self.entry.misses.store(0, Relaxed);
+                return true;
+            }
+        }
+        false
     }
 
     /// Joins the queue and returns a ticket, or takes a place that has come free meanwhile.
@@ -232,7 +265,7 @@ impl<K> Future for Enter<'_, K> {
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         self.ticket = match self.ticket {
-            None if self.gate.try_enter() => None,
+            None if self.gate.try_enter() || self.gate.linger() => None,
             None => self.gate.join(context.waker().clone()),
             Some(ticket) => self.renew(ticket, context.waker().clone()).then_some(ticket),
         };
