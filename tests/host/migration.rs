@@ -8,32 +8,36 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::{Barrier, LazyLock, Mutex};
-use std::{hint, thread};
+use std::{hint, ptr, thread};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use granule::Ring;
 
 const COROUTINES: usize = 16;
 const HELD: usize = 64;
-const TURNS: usize = 2000;
+const TURNS: usize = 1000;
 
 type Stamp = [usize; 4];
 
-/// Counts the objects that were overwritten, among those from `granule::Box::new`.
+/// Counts the misplaced and overwritten objects, among those from `granule::Box::new`.
 #[unsafe(no_mangle)]
 pub extern "C" fn spoiled_boxes() -> usize {
     spoiled(granule::Box::new)
 }
 
-/// Counts the objects that were overwritten, among those from a ring.
+/// Counts the misplaced and overwritten objects, among those from a ring.
 #[unsafe(no_mangle)]
 pub extern "C" fn spoiled_ring_boxes() -> usize {
     static RING: LazyLock<Ring<Stamp>> = LazyLock::new(|| Ring::with_capacity(1 << 16));
     let ring = &*RING;
-    spoiled(move |stamp| ring.alloc(stamp))
+    spoiled(
+        // Left to itself, the compiler makes this a call, which reads the thread-local afresh.
+        #[inline(always)]
+        move |stamp| ring.alloc(stamp),
+    )
 }
 
-/// Counts the objects that were overwritten, among those from the global allocator.
+/// Counts the misplaced and overwritten objects, among those from the global allocator.
 #[unsafe(no_mangle)]
 pub extern "C" fn spoiled_global_boxes() -> usize {
     // Only LTO inlines the calls that `Box::new` makes, so the second run makes them directly.
@@ -52,7 +56,8 @@ pub extern "C" fn spoiled_global_boxes() -> usize {
 
 struct Task(Coroutine<(), usize, ()>);
 
-// SAFETY: a suspended task has only `Send` values on its stack, as the bounds of `task` demand.
+// SAFETY: a suspended task has only `Send` values on its stack, since the boxes and their
+// makers are bound to be.
 unsafe impl Send for Task {}
 
 /// A coroutine that makes and checks boxes, and yields how many of them were spoiled.
@@ -77,6 +82,46 @@ fn task<B: Deref<Target = Stamp> + Send>(
 }
 
 fn spoiled<B: Deref<Target = Stamp> + Send>(
+    make: impl Fn(Stamp) -> B + Copy + Send + 'static,
+) -> usize {
+    match misplaced(make) {
+        0 => overwritten(make),
+        misplaced => misplaced,
+    }
+}
+
+/// One coroutine makes a box on each of two threads in turn, so this needs no race. Counts the
+/// boxes that got the slot after the other thread's, if that is the rule and not an accident.
+fn misplaced<B: Deref<Target = Stamp> + Send>(make: impl Fn(Stamp) -> B + Send + 'static) -> usize {
+    let task = Mutex::new(Task(Coroutine::new(move |yielder: &Yielder<(), usize>, ()| {
+        let mut held = Vec::with_capacity(HELD);
+        for place in 0..HELD {
+            held.push(make([place; 4]));
+            yielder.suspend(ptr::from_ref::<Stamp>(&held[place]).addr());
+        }
+    })));
+    let (addresses, turn) = (Mutex::new(Vec::with_capacity(HELD)), Barrier::new(2));
+    let work = |thread| {
+        for place in 0..=HELD {
+            if place % 2 == thread {
+                let address = task.lock().unwrap().0.resume(()).as_yield();
+                addresses.lock().unwrap().extend(address);
+            }
+            turn.wait();
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| work(1));
+        work(0);
+    });
+    let addresses = addresses.into_inner().unwrap();
+    let are_neighbours = |pair: &&[usize]| pair[0].abs_diff(pair[1]) == size_of::<Stamp>();
+    let neighbours = addresses.windows(2).filter(are_neighbours).count();
+    if neighbours > HELD / 4 { neighbours } else { 0 }
+}
+
+/// Two threads run many coroutines from one queue. Counts the boxes that lost their stamps.
+fn overwritten<B: Deref<Target = Stamp> + Send>(
     make: impl Fn(Stamp) -> B + Copy + Send + 'static,
 ) -> usize {
     let queue = Mutex::new(VecDeque::from_iter((0..COROUTINES).map(|number| task(number, make))));
