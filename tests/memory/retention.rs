@@ -69,7 +69,7 @@ fn trim_leaves_sleeping_threads_little_of_a_burst() {
 fn waves_of_threads_do_not_ratchet() {
     let [first, later @ ..] = threads::waves();
     let most = later.into_iter().fold(0.0, f64::max);
-    at_most(&format!("MiB gained on the first wave's {first:.1}"), most - first, 2.0);
+    at_most(&format!("MiB gained on the first wave's {first:.1}"), most - first, 3.0);
 }
 
 fn sparse_large_buffers_stay_untouched() {

@@ -77,18 +77,22 @@ fn a_crowd_of_threads_leaves_rings_as_they_were() {
     assert_eq!(thread::spawn(laps).join().unwrap(), before);
 }
 
-/// A slab has 290 of these, and the rest of the test makes nothing of their size.
+/// A slab has 290 of these.
 type Message = Box<[u8; 224]>;
 
 /// How many different slots some messages take, when each is given to `free` at once.
-fn slots_taken(mut free: impl FnMut(Message)) -> usize {
-    let mut slots = HashSet::with_capacity(2000);
-    for _ in 0..2000 {
-        let message = Message::new([0; 224]);
-        slots.insert(hint::black_box(message.as_ptr()));
-        free(message);
-    }
-    slots.len()
+/// They are made on a new thread, whose heap has nothing else of their size.
+fn slots_taken(mut free: impl FnMut(Message) + Send + 'static) -> usize {
+    let count = move || {
+        let mut slots = HashSet::with_capacity(2000);
+        for _ in 0..2000 {
+            let message = Message::new([0; 224]);
+            slots.insert(hint::black_box(message.as_ptr()));
+            free(message);
+        }
+        slots.len()
+    };
+    thread::spawn(count).join().unwrap()
 }
 
 fn temporaries_reuse_a_few_slots() {
