@@ -2,12 +2,12 @@
 //! process's global allocator; cargo builds the workers with this benchmark's profile.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput};
-use granule_benches::contenders;
 use granule_benches::worker::{ALLOCATORS, Worker};
-use granule_benches::workloads::{Sizes, WORKLOADS};
+use granule_workloads::{Sizes, WORKLOADS};
 
 /// Operations in one of criterion's iterations.
 const OPERATIONS: u64 = 1 << 16;
@@ -17,7 +17,7 @@ const BYTES: usize = 48;
 fn workloads(criterion: &mut Criterion) {
     let folder = Path::new(env!("CARGO_BIN_EXE_worker-granule"));
     for workload in WORKLOADS {
-        let global = contenders::global(workload.sizes);
+        let global = granule_workloads::global(workload.sizes);
         let mut entrants = Vec::from(ALLOCATORS.map(|name| (name, name, global)));
         if workload.sizes == Sizes::Typed {
             entrants.extend(["box", "ring"].map(|name| (name, "granule", name)));
@@ -29,7 +29,7 @@ fn workloads(criterion: &mut Criterion) {
         group.sampling_mode(SamplingMode::Flat);
         for (name, binary, via) in entrants {
             let path = folder.with_file_name(format!("worker-{binary}"));
-            let mut worker = Worker::spawn(&path).expect("cargo built it");
+            let mut worker = Worker::spawn(&mut Command::new(path)).expect("cargo built it");
             let request = format!("{} --via {via} --bytes {BYTES}", workload.name);
             group.bench_function(name, |bencher| {
                 bencher.iter_custom(|iterations| {

@@ -7,22 +7,18 @@
 //! ```
 
 use std::error::Error;
-use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
 use std::time::Duration;
 
+use granule_workloads::{Budget, Contender, GLOBAL, Job, SIZES, Workload};
 use pico_args::Arguments;
 
-use crate::contenders::{self, Contender};
-use crate::workloads::{Budget, Job, SIZES, Workload};
-
-/// The global allocators, granule first. Each has a `worker-` and a `programs-` binary.
+/// The global allocators, granule first. Each has a `worker-` binary.
 pub const ALLOCATORS: [&str; 6] =
     ["granule", "mimalloc", "snmalloc", "jemalloc", "rusty_alloc", "system"];
 
-/// The whole programs in a `programs-` binary.
+/// The whole programs of a worker with the `programs` feature.
 pub const PROGRAMS: [&str; 7] = ["tokio", "json", "regex", "btree", "strings", "buffers", "server"];
 
 /// The time between two samples of resident memory in a timeline.
@@ -33,64 +29,86 @@ pub const TIMELINE_TICKS: u32 = 80;
 /// The numbers that answer a request, or what was wrong with it.
 pub type Answer = Result<Vec<f64>, Box<dyn Error>>;
 
+/// Declares a worker's global allocator and its `main`.
+///
+/// `trim` is the allocator's call to give memory back, and `beside` lists further contenders.
+#[macro_export]
+macro_rules! worker {
+    ($allocator:path) => {
+        $crate::worker!($allocator, trim: || (), beside: []);
+    };
+    ($allocator:path, trim: $trim:expr, beside: $beside:expr) => {
+        #[global_allocator]
+        static ALLOC: $allocator = $allocator;
+
+        // Compiled beside the allocator, as an application is.
+        #[cfg(feature = "programs")]
+        mod whole;
+
+        fn main() -> std::process::ExitCode {
+            $crate::worker::serve(
+                &$beside,
+                #[cfg(feature = "programs")]
+                Some((&whole::usage(), &mut whole::server($trim))),
+                #[cfg(not(feature = "programs"))]
+                None,
+            )
+        }
+    };
+}
+
+/// The usage of requests of the form `VERB NAME`, and what answers them.
+pub type Verbs<'a> = (&'a str, &'a mut dyn FnMut(&str, &str) -> Answer);
+
 /// Answers the request on the command line, or else each one on standard input.
-pub fn serve(usage: &str, answer: &dyn Fn(Arguments) -> Answer) -> ExitCode {
-    let reply = |words: Vec<OsString>| -> Result<(), Box<dyn Error>> {
-        let numbers = answer(Arguments::from_vec(words))?;
-        let numbers: Vec<_> = numbers.iter().map(f64::to_string).collect();
+pub fn serve(beside: &[&[Contender]], mut verbs: Option<Verbs>) -> ExitCode {
+    let contenders = [GLOBAL, &beside.concat()].concat();
+    let mut reply = |words: Vec<&str>| -> Result<(), Box<dyn Error>> {
+        let numbers = match (&words[..], &mut verbs) {
+            ([verb, name], Some((_, answer))) => answer(verb, name),
+            _ => run_workload(&words, &contenders),
+        };
+        let numbers: Vec<_> = numbers?.iter().map(f64::to_string).collect();
         Ok(writeln!(io::stdout(), "{}", numbers.join(" "))?)
     };
-    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
     let served = if arguments.is_empty() {
-        let mut lines = io::stdin().lines();
-        lines.try_for_each(|line| reply(line?.split_whitespace().map(Into::into).collect()))
+        io::stdin().lines().try_for_each(|line| reply(line?.split_whitespace().collect()))
     } else {
-        reply(arguments)
+        reply(arguments.iter().map(String::as_str).collect())
     };
-    served.map_or_else(
-        |error| {
-            eprintln!("error: {error}\n\nusage: {usage}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
-}
+    let Err(error) = served else { return ExitCode::SUCCESS };
 
-/// Takes the one word that is left of a request when its options have been read.
-pub fn last_word(request: Arguments) -> Result<String, String> {
-    match &request.finish()[..] {
-        [word] => Ok(word.to_string_lossy().into_owned()),
-        words => Err(format!("expected one name, found {words:?}")),
-    }
-}
-
-/// The `main` of a `worker-` binary.
-pub fn serve_workloads(contenders: &[&[Contender]]) -> ExitCode {
-    let contenders = contenders.concat();
     let workloads: Vec<_> = Workload::all().map(|workload| workload.name).collect();
     let names: Vec<_> = contenders.iter().map(|contender| contender.name).collect();
-    let usage = format!(
-        "WORKLOAD [--via CONTENDER] [--threads N] [--bytes N] [--millis N | --objects N]\n\
+    eprintln!(
+        "error: {error}\n\n\
+         usage: WORKLOAD [--via CONTENDER] [--threads N] [--bytes N] [--millis N | --objects N]\n\
          workloads: {}\ncontenders: {}\n\
          Prints nanoseconds per operation, the operations timed (a warm-up does a quarter as many\n\
-         again) and any latency percentiles; or nothing, if the workload does not suit the contender.",
+         again) and any latency percentiles; or nothing, if the workload does not suit the contender.\n\n\
+         {}",
         workloads.join(" "),
         names.join(" "),
+        verbs.map_or("The whole programs need the `programs` feature.", |(usage, _)| usage),
     );
-    serve(&usage, &|request| run_workload(request, &contenders))
+    ExitCode::FAILURE
 }
 
-fn run_workload(mut request: Arguments, contenders: &[Contender]) -> Answer {
+fn run_workload(words: &[&str], contenders: &[Contender]) -> Answer {
+    let mut request = Arguments::from_vec(words.iter().map(Into::into).collect());
     let via: Option<String> = request.opt_value_from_str("--via")?;
     let threads = request.opt_value_from_str("--threads")?;
     let bytes = request.opt_value_from_str("--bytes")?.unwrap_or(SIZES[0]);
     let millis = request.opt_value_from_str("--millis")?.unwrap_or(1000);
     let objects = request.opt_value_from_str("--objects")?;
-    let name = last_word(request)?;
+    let rest = request.finish();
+    let [name] = &rest[..] else { return Err(format!("expected one name, found {rest:?}").into()) };
+    let name = name.to_string_lossy();
 
     let workload = Workload::all().find(|workload| workload.name == name);
     let workload = workload.ok_or(format!("no workload is named {name}"))?;
-    let via = via.as_deref().unwrap_or(contenders::global(workload.sizes));
+    let via = via.as_deref().unwrap_or(granule_workloads::global(workload.sizes));
     let contender = contenders.iter().find(|contender| contender.name == via);
     let contender = contender.ok_or(format!("this worker has no contender named {via}"))?;
     let threads = threads.unwrap_or(if workload.is_threaded() { 2 } else { 1 });
@@ -120,28 +138,17 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Starts the worker binary at `path`.
-    pub fn spawn(path: &Path) -> io::Result<Self> {
-        let mut command = Command::new(path);
+    /// Starts a worker binary.
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = BufReader::new(child.stdout.take().expect("it is piped"));
         Ok(Self { child, answers })
     }
 
-    /// Sends a request and waits for its answer.
+    /// Sends a request and waits for its answer. Fails if the worker dies first.
     pub fn ask(&mut self, request: &str) -> io::Result<Vec<f64>> {
-        self.send(request)?;
-        self.receive()
-    }
-
-    /// Sends a request.
-    pub fn send(&mut self, request: &str) -> io::Result<()> {
         let requests = self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
-        requests.write_all(format!("{request}\n").as_bytes())
-    }
-
-    /// Waits for the next answer. Fails if the worker dies first.
-    pub fn receive(&mut self) -> io::Result<Vec<f64>> {
+        requests.write_all(format!("{request}\n").as_bytes())?;
         let mut line = String::new();
         if self.answers.read_line(&mut line)? == 0 {
             return Err(io::Error::other(self.child.wait()?.to_string()));

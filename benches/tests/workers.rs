@@ -9,12 +9,13 @@ use std::sync::Mutex;
 
 use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, Worker};
-use granule_benches::workloads::{PERCENTILES, SIZES, Workload};
+use granule_workloads::{PERCENTILES, SIZES, Workload};
 
 const GRANULE_WORKER: &str = env!("CARGO_BIN_EXE_worker-granule");
 
 fn spawn(name: &str) -> Worker {
-    Worker::spawn(&Path::new(GRANULE_WORKER).with_file_name(format!("worker-{name}"))).unwrap()
+    let path = Path::new(GRANULE_WORKER).with_file_name(format!("worker-{name}"));
+    Worker::spawn(&mut Command::new(path)).unwrap()
 }
 
 fn suits(workload: &str, contender: &str) -> bool {
@@ -86,7 +87,7 @@ fn a_bad_request_is_explained() {
         ("pair --via opool", "no contender named opool"),
         ("pair --bytes 20", "steps of 8"),
         ("pair --threads 0", "at least 1"),
-        ("pair --fast", "expected one name"),
+        ("pair --fast --now", "expected one name"),
     ] {
         let mut command = Command::new(GRANULE_WORKER);
         let output = command.args(request.split(' ')).output().unwrap();

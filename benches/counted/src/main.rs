@@ -1,14 +1,10 @@
 //! Prints, per 1,000 operations, what each threaded workload costs in atomic read-modify-writes and
 //! in writes to cache lines that other threads write too. The counts need no more than one core.
 
-#[allow(dead_code, reason = "only the threaded workloads are run")]
-#[path = "../../src/workloads/mod.rs"]
-mod workloads;
-
 use comfy_table::{Table, presets::ASCII_MARKDOWN};
 use counted_granule::Box;
+use granule_workloads::{self as workloads, Budget, Demand, Job, Pool, WORKLOADS};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use workloads::{Budget, Demand, Job, Pool, WORKLOADS};
 
 const THREADS: [usize; 6] = [2, 4, 8, 16, 32, 64];
 const COUNTS: [&str; 3] = ["read-modify-writes", "writes to shared lines", "lines taken over"];

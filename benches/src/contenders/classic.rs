@@ -9,11 +9,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
+use granule_workloads::{Demand, Object, Pool, interface};
 use parking_lot::Mutex;
 
-use super::per_thread;
 use super::slots::{Held, Slot, Slots};
-use crate::workloads::{Demand, Object, Pool};
 
 interface!(Locked, LockedList<T>);
 
@@ -34,7 +33,7 @@ impl<T: Object> Pool for LockedList<T> {
             slots: Slots::new(demand.total, |index| index as u32),
             free: Mutex::new((0..demand.total as u32).rev().collect::<Vec<_>>()).into(),
         });
-        per_thread(demand, || Self(shared.clone()))
+        demand.per_thread(|| Self(shared.clone()))
     }
 
     #[inline]
@@ -97,7 +96,7 @@ impl<T: Object> Pool for Stack<T> {
             slots: Slots::new(demand.total, link),
             free: CachePadded::default(),
         });
-        per_thread(demand, || Self(shared.clone()))
+        demand.per_thread(|| Self(shared.clone()))
     }
 
     #[inline]
@@ -163,7 +162,7 @@ impl<T: Object> Pool for Swept<T> {
     type Handle = Held<AtomicBool, T>;
 
     fn open(demand: Demand) -> Vec<Self> {
-        per_thread(demand, || Self(Circle::new(demand.each + demand.each / 4)))
+        demand.per_thread(|| Self(Circle::new(demand.each + demand.each / 4)))
     }
 
     #[inline]
@@ -218,7 +217,7 @@ impl<T: Object> Pool for UncheckedRing<T> {
 
     fn open(demand: Demand) -> Vec<Self> {
         assert!(align_of::<T>() >= align_of::<AtomicU64>());
-        per_thread(demand, || Self {
+        demand.per_thread(|| Self {
             circle: Circle::new(demand.each.max(256)),
             short_lived: demand.short_lived,
         })

@@ -6,28 +6,26 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use granule_workloads::{Boxes, Demand, Object, Pool, Raw, Source, interface};
 use ring_alloc::OneRingAlloc;
 use shared_arena::{Arena, ArenaBox};
 
-use super::boxes::{Boxes, Source};
-use super::per_thread;
-use super::raw::Raw;
-use crate::workloads::{Demand, Object, Pool};
-
-interface!(SharedArena, Boxes<Arena<T>>);
+interface!(SharedArena, Boxes<OwnArena<T>>);
 
 /// An arena for each thread, which spares them the contention of one `SharedArena`.
-impl<T: Object> Source for Arena<T> {
+pub(super) struct OwnArena<T>(Arena<T>);
+
+impl<T: Object> Source for OwnArena<T> {
     type Object = T;
     type Box = ArenaBox<T>;
 
     fn open(demand: Demand) -> Vec<Self> {
-        per_thread(demand, Self::new)
+        demand.per_thread(|| Self(Arena::new()))
     }
 
     #[inline]
     fn boxed(&mut self, object: T) -> ArenaBox<T> {
-        self.alloc(object)
+        self.0.alloc(object)
     }
 }
 
@@ -52,7 +50,7 @@ impl<T: Object> Pool for Recycler<T> {
 
     fn open(demand: Demand) -> Vec<Self> {
         let pool = opool::Pool::new(demand.total, NewItem).to_rc();
-        per_thread(demand, || Self(pool.clone()))
+        demand.per_thread(|| Self(pool.clone()))
     }
 
     #[inline]
@@ -84,7 +82,7 @@ impl<T: Object> Pool for Keyed<T> {
 
     fn open(demand: Demand) -> Vec<Self> {
         let slab = Arc::new(sharded_slab::Slab::new());
-        per_thread(demand, || Self(slab.clone()))
+        demand.per_thread(|| Self(slab.clone()))
     }
 
     #[inline]
@@ -110,7 +108,7 @@ impl<T: Object> Pool for Chunks<T> {
     fn open(demand: Demand) -> Vec<Self> {
         // Else each run would start with the chunks that the last one left.
         OneRingAlloc.clean_global();
-        per_thread(demand, || Self(PhantomData))
+        demand.per_thread(|| Self(PhantomData))
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use granule_benches::worker::{TIMELINE_TICK, TIMELINE_TICKS};
-use granule_benches::workloads::PERCENTILES;
+use granule_workloads::PERCENTILES;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 

@@ -13,6 +13,7 @@ mod results;
 #[path = "../../../../tests/memory/scenarios.rs"]
 mod scenarios;
 mod tables;
+mod workers;
 
 use std::fs;
 
@@ -29,7 +30,7 @@ fn main() -> Result<()> {
         fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     }
 
-    measure::build(&cases, options.build)?;
+    workers::build(&cases, options.build)?;
     let results = measure::all(cases, &options)?;
 
     let tables = tables::render(&results);

@@ -1,53 +1,18 @@
-//! Builds the workers and runs the cases on them.
+//! Runs the cases on the workers.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::thread;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use granule_benches::worker::Worker;
-use granule_benches::workloads::SIZES;
+use granule_workloads::SIZES;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::options::{Build, Options, Section, chosen_or};
-use crate::plan::{Case, Entrant};
+use crate::options::{Options, Profile, Section, chosen_or};
+use crate::plan::{Binary, Case, Entrant};
 use crate::results::{Measured, Run};
-
-/// Has cargo build the binaries that `cases` need.
-pub fn build(cases: &[Case], which: Build) -> Result<()> {
-    // Workers are always built without the feature, or turning it on would rebuild them.
-    let mut groups = BTreeMap::<_, BTreeSet<&str>>::new();
-    for case in cases {
-        let features = if case.setting.is_some() { "" } else { "programs" };
-        for binary in case.entrants.iter().map(|entrant| &*entrant.binary) {
-            if which == Build::All || which == Build::Granule && binary.ends_with("-granule") {
-                let group = groups.entry((case.profile.name(), features)).or_default();
-                group.insert(binary);
-            }
-        }
-    }
-    for ((profile, features), binaries) in groups {
-        let status = Command::new(env!("CARGO"))
-            .args(["build", "--manifest-path", env!("CARGO_MANIFEST_PATH")])
-            .args(["--profile", profile, "--features", features, "--target-dir"])
-            .arg(target_dir()?)
-            .args(binaries.iter().flat_map(|binary| ["--bin", binary]))
-            .status()?;
-        ensure!(status.success(), "cargo could not build the workers");
-    }
-    Ok(())
-}
-
-fn target_dir() -> Result<PathBuf> {
-    let exe = std::env::current_exe()?;
-    let dir = exe.ancestors().nth(2);
-    Ok(dir.context("not in a target directory")?.to_owned())
-}
-
-fn spawn(path: &Path) -> Result<Worker> {
-    Worker::spawn(path).with_context(|| format!("cannot start {}", path.display()))
-}
+use crate::workers::spawn;
 
 /// Measures every case.
 pub fn all(cases: Vec<Case>, options: &Options) -> Result<Vec<Measured>> {
@@ -59,7 +24,6 @@ pub fn all(cases: Vec<Case>, options: &Options) -> Result<Vec<Measured>> {
     let runs = cases.iter().map(|case| rounds(case) * case.entrants.len());
     let style = ProgressStyle::with_template("{elapsed:>4} {bar:40} {pos}/{len} {wide_msg}")?;
     let mut runner = Runner {
-        target_dir: target_dir()?,
         sizes: chosen_or(&options.bytes, &SIZES),
         workers: HashMap::new(),
         progress: ProgressBar::new(runs.sum::<usize>() as u64).with_style(style),
@@ -69,9 +33,8 @@ pub fn all(cases: Vec<Case>, options: &Options) -> Result<Vec<Measured>> {
 }
 
 struct Runner {
-    target_dir: PathBuf,
     sizes: Vec<usize>,
-    workers: HashMap<PathBuf, Worker>,
+    workers: HashMap<(Profile, Binary), Worker>,
     progress: ProgressBar,
 }
 
@@ -98,11 +61,6 @@ impl Runner {
         Ok(Measured { case, runs })
     }
 
-    fn path(&self, case: &Case, entrant: &Entrant) -> PathBuf {
-        let folder = self.target_dir.join(case.profile.name());
-        folder.join(&entrant.binary)
-    }
-
     /// One run, alone on the machine.
     fn run(
         &mut self,
@@ -115,15 +73,14 @@ impl Runner {
             Some(_) => format!("{} --bytes {bytes}", entrant.request),
             None => entrant.request.clone(),
         };
-        let doing = format!("{} {request}", entrant.binary);
+        let doing = format!("worker-{} {request}", entrant.binary.worker);
         self.progress.set_message(doing.clone());
 
-        let path = self.path(case, entrant);
         let worker = match case.section {
-            Section::Peaks | Section::Timeline => &mut spawn(&path)?,
-            _ => match self.workers.entry(path.clone()) {
+            Section::Peaks | Section::Timeline => &mut spawn(case.profile, entrant)?,
+            _ => match self.workers.entry((case.profile, entrant.binary)) {
                 Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => entry.insert(spawn(&path)?),
+                Entry::Vacant(entry) => entry.insert(spawn(case.profile, entrant)?),
             },
         };
         if round == 0 && case.section == Section::Programs {
@@ -139,20 +96,19 @@ impl Runner {
     fn scenario(&self, case: &Case, entrants: &[&Entrant]) -> Result<Vec<Vec<f64>>> {
         const AT_ONCE: usize = 3;
         self.progress.set_message(case.workload);
-        let mut answers = Vec::new();
-        for entrants in entrants.chunks(AT_ONCE) {
-            let mut workers = Vec::new();
-            for entrant in entrants {
-                let mut worker = spawn(&self.path(case, entrant))?;
-                worker.send(&entrant.request)?;
-                workers.push(worker);
-            }
-            for mut worker in workers {
-                // Dying is one of the results that a scenario looks for.
-                answers.push(worker.receive().unwrap_or(vec![f64::NAN]));
-                self.progress.inc(1);
-            }
-        }
-        Ok(answers)
+        let run = |entrant| {
+            // Dying is one of the results that a scenario looks for.
+            let answer = spawn(case.profile, entrant)?.ask(&entrant.request);
+            self.progress.inc(1);
+            Ok(answer.unwrap_or(vec![f64::NAN]))
+        };
+        let together = |entrants: &[_]| {
+            thread::scope(|scope| {
+                let threads: Vec<_> =
+                    entrants.iter().map(|&it| scope.spawn(move || run(it))).collect();
+                threads.into_iter().map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
+            })
+        };
+        entrants.chunks(AT_ONCE).flat_map(together).collect()
     }
 }

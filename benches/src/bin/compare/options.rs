@@ -74,7 +74,7 @@ pub enum Section {
     Timeline,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, ValueEnum)]
 pub enum Profile {
     /// Fat LTO and one codegen unit
     Lto,

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use granule_benches::contenders::{self, CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
+use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, PROGRAMS};
-use granule_benches::workloads::{LATENCY, Sizes, WORKLOADS, Workload};
+use granule_workloads::{LATENCY, Sizes, WORKLOADS, Workload};
 
 use crate::cores;
 use crate::options::{Options, Profile, Section, chosen_or};
@@ -29,8 +29,16 @@ pub struct Setting {
 /// A column of a table, and how to measure it.
 pub struct Entrant {
     pub name: &'static str,
-    pub binary: String,
+    pub binary: Binary,
     pub request: String,
+}
+
+/// One build of a worker.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Binary {
+    pub worker: &'static str,
+    /// The one cargo feature that it has, or none if empty.
+    pub feature: &'static str,
 }
 
 /// The contenders that join the global allocators in some sections.
@@ -39,10 +47,12 @@ const BESIDE_THREADS: &[&str] = &["ring", "mutex", "treiber", "blind-sweep", "li
 const BESIDE_LATENCY: &[&str] = &["box", "ring", "mutex", "treiber", "limit"];
 
 /// Each contender other than the global allocators, with the worker that has it.
-fn others() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let own = GRANULE_NAMES.into_iter().map(|name| (name, "granule"));
+fn others() -> impl Iterator<Item = (&'static str, Binary)> {
+    let own = GRANULE_NAMES
+        .into_iter()
+        .map(|name| (name, Binary { worker: "granule", feature: "interfaces" }));
     let pools = TYPED_PEER_NAMES.into_iter().chain(CLASSIC_NAMES);
-    own.chain(pools.map(|name| (name, "pools")))
+    own.chain(pools.map(|name| (name, Binary { worker: "pools", feature: "" })))
 }
 
 /// The cases that the options select.
@@ -125,17 +135,20 @@ impl Plan {
             for threads in self.thread_counts(options, workload) {
                 let millis = options.millis * if threads > cores() { 2 } else { 1 };
                 let common = format!("{} --threads {threads} --millis {millis}", workload.name);
-                let entrant = |name, worker, via| Entrant {
+                let entrant = |name, binary, via| Entrant {
                     name,
-                    binary: format!("worker-{worker}"),
+                    binary,
                     request: format!("{common} --via {via}"),
                 };
-                let global = contenders::global(sizes);
-                let mut entrants = Vec::from(ALLOCATORS.map(|name| entrant(name, name, global)));
+                let global = granule_workloads::global(sizes);
+                let mut entrants = Vec::from(
+                    ALLOCATORS
+                        .map(|name| entrant(name, Binary { worker: name, feature: "" }, global)),
+                );
                 // The others have one size a run, so beside mixed sizes they are only a guide.
                 if sizes == Sizes::Typed || self.section == Section::Threads {
                     let others = others().filter(|(name, _)| beside.contains(name));
-                    entrants.extend(others.map(|(name, worker)| entrant(name, worker, name)));
+                    entrants.extend(others.map(|(name, binary)| entrant(name, binary, name)));
                 }
                 cases.push(self.case(workload.name, Some(Setting { threads, sizes }), entrants));
             }
@@ -166,7 +179,7 @@ impl Plan {
         let case = |workload| {
             let entrants = ALLOCATORS.map(|name| Entrant {
                 name,
-                binary: format!("programs-{name}"),
+                binary: Binary { worker: name, feature: "programs" },
                 request: format!("{verb} {workload}"),
             });
             self.case(workload, None, entrants.into())

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use granule_benches::worker::TIMELINE_TICK;
-use granule_benches::workloads::{PERCENTILES, Sizes};
+use granule_workloads::{PERCENTILES, Sizes};
 use serde::Serialize;
 
 use crate::options::Section;

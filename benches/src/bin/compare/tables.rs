@@ -5,7 +5,7 @@ use std::iter;
 use comfy_table::{Table, presets};
 use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, TIMELINE_TICK, TIMELINE_TICKS};
-use granule_benches::workloads::{PERCENTILES, Sizes};
+use granule_workloads::{PERCENTILES, Sizes};
 
 use crate::cores;
 use crate::options::Section;
@@ -222,12 +222,11 @@ fn timeline(measured: &Measured) -> Table {
 
 fn memory(group: &[Measured]) -> Table {
     let names = columns(group);
-    let mut table = table("", names.iter().chain(&["granule's target"]));
+    let mut table = table("", &names);
     for measured in group {
         let scenario = SCENARIOS.iter().find(|it| it.name == measured.case.workload);
         let scenario = scenario.expect("the plan came from this list");
-        let results = names.iter().map(|name| measured.median(name, 0));
-        let cells = results.chain([Some(scenario.target)]).map(figure);
+        let cells = names.iter().map(|name| figure(measured.median(name, 0)));
         let title = format!("{} ({})", scenario.description, scenario.unit);
         table.add_row(row(&title, cells));
     }

@@ -1,6 +1,9 @@
 //! What a workload needs from an allocator.
 
+use std::iter;
 use std::ops::Range;
+
+use super::{Job, Outcome, run_typed};
 
 /// A value that carries a stamp. It owns nothing by the time it is freed.
 pub trait Object: Send + Sync + 'static {
@@ -33,6 +36,13 @@ pub struct Demand {
     pub total: usize,
     /// Whether every object is freed before its pool makes `each` more.
     pub short_lived: bool,
+}
+
+impl Demand {
+    /// One pool for each thread.
+    pub fn per_thread<P>(self, open: impl FnMut() -> P) -> Vec<P> {
+        iter::repeat_with(open).take(self.threads).collect()
+    }
 }
 
 /// One thread's access to an allocator.
@@ -88,4 +98,33 @@ pub trait Pool: Send + Sized {
 pub trait Interface: 'static {
     /// Its pool for objects of type `T`.
     type Pool<T: Object>: Pool<Object = T>;
+}
+
+/// Declares `$name`, the interface whose pool for objects of type `T` is `$pool`.
+#[macro_export]
+macro_rules! interface {
+    ($name:ident, $pool:ty) => {
+        pub(super) struct $name;
+
+        impl $crate::Interface for $name {
+            type Pool<T: $crate::Object> = $pool;
+        }
+    };
+}
+
+/// A named way to allocate.
+#[derive(Clone, Copy)]
+pub struct Contender {
+    /// Its name on a worker's command line.
+    pub name: &'static str,
+    /// Runs a job, unless the workload does not suit it.
+    pub run: fn(&Job) -> Option<Outcome>,
+}
+
+impl Contender {
+    /// The contender that runs jobs through `I`.
+    pub const fn typed<I: Interface>(name: &'static str) -> Self {
+        let run = run_typed::<I>;
+        Self { name, run }
+    }
 }

@@ -11,9 +11,12 @@
 //! If there is a core for each thread, each is pinned to one and waits by spinning. Otherwise none
 //! is pinned, and they sleep.
 //!
-//! This module uses only std, `core_affinity`, `crossbeam-utils` and `fastrand`, and names nothing
-//! else in its crate, so that another crate can include it by path.
+//! # Building
+//! This crate depends on no allocator, so it is compiled once for all of them, and not again when
+//! granule changes.
 
+mod global;
+mod handles;
 mod lane;
 mod local;
 mod pool;
@@ -23,7 +26,9 @@ mod trees;
 
 use std::time::Duration;
 
-pub use pool::{Demand, Interface, Object, Pool};
+pub use global::{GLOBAL, global};
+pub use handles::{Boxes, Raw, Source};
+pub use pool::{Contender, Demand, Interface, Object, Pool};
 
 /// The object sizes in bytes, ordered so that any prefix is spread over the range.
 pub const SIZES: [usize; 7] = [40, 16, 64, 24, 56, 32, 48];

@@ -1,0 +1,3 @@
+//! The worker on jemalloc.
+
+granule_benches::worker!(tikv_jemallocator::Jemalloc);

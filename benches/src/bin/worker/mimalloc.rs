@@ -1,0 +1,3 @@
+//! The worker on mimalloc.
+
+granule_benches::worker!(mimalloc::MiMalloc);

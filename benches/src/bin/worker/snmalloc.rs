@@ -1,0 +1,3 @@
+//! The worker on snmalloc.
+
+granule_benches::worker!(snmalloc_rs::SnMalloc);

@@ -1,0 +1,3 @@
+//! The worker on the system's allocator.
+
+granule_benches::worker!(std::alloc::System);
