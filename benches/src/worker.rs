@@ -112,8 +112,11 @@ fn run_workload(words: &[&str], contenders: &[Contender]) -> Answer {
     let contender = contenders.iter().find(|contender| contender.name == via);
     let contender = contender.ok_or(format!("this worker has no contender named {via}"))?;
     let threads = threads.unwrap_or(if workload.is_threaded() { 2 } else { 1 });
-    if threads == 0 || !SIZES.contains(&bytes) {
-        return Err("--threads is at least 1, and --bytes is 16 to 64 in steps of 8".into());
+    if threads == 0 || !workload.accepts(bytes) {
+        return Err(
+            "--threads is at least 1; --bytes is 16 to 64 in steps of 8, or up to 4 GiB in a sweep"
+                .into(),
+        );
     }
     let job = Job {
         workload,

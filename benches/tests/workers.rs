@@ -9,9 +9,12 @@ use std::sync::Mutex;
 
 use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, Worker};
-use granule_workloads::{PERCENTILES, SIZES, Workload};
+use granule_workloads::{LATENCY, PERCENTILES, SIZES, SWEEP, WORKLOADS};
 
 const GRANULE_WORKER: &str = env!("CARGO_BIN_EXE_worker-granule");
+
+/// Workers pin their threads and spin, so two at once would crawl.
+static ALONE: Mutex<()> = Mutex::new(());
 
 fn spawn(name: &str) -> Worker {
     let path = Path::new(GRANULE_WORKER).with_file_name(format!("worker-{name}"));
@@ -29,13 +32,11 @@ fn suits(workload: &str, contender: &str) -> bool {
 
 fn runs_everything(worker: &str, contenders: &[&str]) {
     const OBJECTS: usize = 50_000;
-    // Workers pin their threads and spin, so two at once would crawl.
-    static ALONE: Mutex<()> = Mutex::new(());
     let _alone = ALONE.lock();
     let mut worker = spawn(worker);
     let mut sizes = SIZES.iter().cycle();
     for via in contenders {
-        for workload in Workload::all() {
+        for workload in WORKLOADS.into_iter().chain([LATENCY]) {
             let counts: &[usize] = match workload.name {
                 "latency" => &[2],
                 _ if workload.is_threaded() => &[1, 2, 5],
@@ -80,12 +81,40 @@ fn classic_designs() {
     runs_everything("pools", &CLASSIC_NAMES);
 }
 
+/// Asks for at least `objects` operations, and checks that they were done.
+fn does(worker: &mut Worker, request: &str, objects: u32) {
+    let answer = worker.ask(&format!("{request} --objects {objects}")).expect(request);
+    assert!(answer[0] > 0.0 && answer[1] >= objects.into(), "{request}: {answer:?}");
+}
+
+#[test]
+fn an_aged_heap_serves_several_runs() {
+    let _alone = ALONE.lock();
+    let mut worker = spawn("granule");
+    for request in ["aged-100K-4K-5", "aged-100K-4K-5 --via bulk", "aged-shared-300K-512-5"] {
+        does(&mut worker, request, 1000);
+        does(&mut worker, request, 10_000);
+    }
+}
+
+#[test]
+fn the_sweep_takes_any_size() {
+    let _alone = ALONE.lock();
+    let mut worker = spawn("granule");
+    for workload in SWEEP {
+        for bytes in [1, 1536, 12 << 20] {
+            does(&mut worker, &format!("{} --bytes {bytes}", workload.name), 2);
+        }
+    }
+}
+
 #[test]
 fn a_bad_request_is_explained() {
     for (request, complaint) in [
         ("nothing", "no workload is named nothing"),
         ("pair --via opool", "no contender named opool"),
         ("pair --bytes 20", "steps of 8"),
+        ("sweep-filled --bytes 0", "in a sweep"),
         ("pair --threads 0", "at least 1"),
         ("pair --fast --now", "expected one name"),
     ] {

@@ -6,7 +6,12 @@ use std::marker::PhantomData;
 
 use fastrand::Rng;
 
-use super::{Boxes, Contender, Demand, Object, Pool, Raw, SIZES, Sizes, Source, interface, run};
+use super::aged::{self, Vecs};
+use super::sweep::{self, Use};
+use super::{
+    Boxes, Contender, Demand, Job, Object, Outcome, Pool, Raw, SIZES, Shape, Sizes, Source,
+    interface, run,
+};
 
 /// The name of the contender that reaches the global allocator with such sizes.
 pub const fn global(sizes: Sizes) -> &'static str {
@@ -23,8 +28,17 @@ pub const fn global(sizes: Sizes) -> &'static str {
 /// any other crate gets: a call through Rust's shim, with a size that is no longer a constant.
 pub static GLOBAL: &[Contender] = &[
     Contender::typed::<StdBox>(global(Sizes::Typed)),
-    Contender { name: global(Sizes::Mixed), run: run::<Mixed> },
+    Contender { name: global(Sizes::Mixed), run: run_mixed },
 ];
+
+fn run_mixed(job: &Job) -> Option<Outcome> {
+    Some(match job.workload.shape {
+        Shape::Aged(shape) => aged::run(job, shape, |demand| Vecs::up_to(shape.largest, demand)),
+        Shape::Sweep(Use::HandedOff) => sweep::hand_off(job),
+        Shape::Sweep(used) => sweep::alone(job, used),
+        _ => return run::<Mixed>(job),
+    })
+}
 
 interface!(StdBox, Boxes<Global<T>>);
 

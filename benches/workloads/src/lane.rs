@@ -48,6 +48,15 @@ impl<H> Lane<H> {
         self.received.set(turn + 1);
     }
 
+    /// Has `drain` empty each batch that arrives, until one arrives empty.
+    pub fn receive_all(&self, batch: &mut Vec<H>, mut drain: impl FnMut(&mut Vec<H>)) {
+        self.receive(batch);
+        while !batch.is_empty() {
+            drain(batch);
+            self.receive(batch);
+        }
+    }
+
     fn swap(&self, turn: usize, batch: &mut Vec<H>) {
         let cell = &self.cells[turn % self.cells.len()];
         mem::swap(&mut *cell.lock().unwrap(), batch);

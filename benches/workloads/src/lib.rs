@@ -1,7 +1,8 @@
 //! The speed workloads, each written once and generic over a [`Pool`].
 //!
-//! One operation is one allocation plus its free. Every object is written when it is made and read
-//! before it is freed, and a run panics unless what was read adds up to what was written.
+//! One operation is one allocation plus its free. In [`WORKLOADS`] every object is written when it
+//! is made and read before it is freed, and a run panics unless what was read adds up to what was
+//! written. [`AGED`] and [`SWEEP`] have blocks of other sizes, which they only write.
 //!
 //! # Sizes
 //! Objects are 16 to 64 bytes in steps of 8, in one of two ways ([`Sizes`]). Either can drive any
@@ -15,20 +16,25 @@
 //! This crate depends on no allocator, so it is compiled once for all of them, and not again when
 //! granule changes.
 
+mod aged;
 mod global;
 mod handles;
 mod lane;
 mod local;
 mod pool;
+mod sweep;
 mod team;
 mod threaded;
 mod trees;
 
 use std::time::Duration;
 
+use aged::Aged;
+pub use aged::{AGED_BYTES, age_global_heap};
 pub use global::{GLOBAL, global};
 pub use handles::{Boxes, Raw, Source};
 pub use pool::{Contender, Demand, Interface, Object, Pool};
+use sweep::Use;
 
 /// The object sizes in bytes, ordered so that any prefix is spread over the range.
 pub const SIZES: [usize; 7] = [40, 16, 64, 24, 56, 32, 48];
@@ -57,6 +63,8 @@ enum Shape {
     Trees,
     CacheScratch,
     Latency,
+    Aged(Aged),
+    Sweep(Use),
 }
 
 /// A named pattern of allocations and frees.
@@ -70,7 +78,7 @@ pub struct Workload {
     shape: Shape,
 }
 
-/// Every workload that measures throughput.
+/// The workloads that measure throughput of small objects on a fresh heap.
 pub const WORKLOADS: [Workload; 13] = [
     Workload::typed("pair", Shape::Pair),
     Workload::batch("batch-64", 64, false),
@@ -90,6 +98,29 @@ pub const WORKLOADS: [Workload; 13] = [
 /// The workload that times single operations. Any budget of time means 512 Ki samples a thread.
 pub const LATENCY: Workload = Workload::typed("latency", Shape::Latency);
 
+/// The workloads on an aged heap, named for their sessions, their largest block, and the sessions
+/// that a request replaces beside making 100 temporaries.
+///
+/// The first run of each leaves its heap and its threads behind for the next.
+pub const AGED: [Workload; 7] = [
+    Workload::aged("aged-1M-64-5", 1 << 20, 64, 5, false),
+    Workload::aged("aged-1M-64-30", 1 << 20, 64, 30, false),
+    Workload::aged("aged-300K-512-5", 300 << 10, 512, 5, false),
+    Workload::aged("aged-300K-1K-0", 300 << 10, 1024, 0, false),
+    Workload::aged("aged-100K-4K-5", 100 << 10, 4096, 5, false),
+    Workload::aged("aged-shared-1M-64-30", 1 << 20, 64, 30, true),
+    Workload::aged("aged-shared-300K-512-5", 300 << 10, 512, 5, true),
+];
+
+/// The workloads on buffers of [`Job::bytes`], which may be any size.
+pub const SWEEP: [Workload; 5] = [
+    Workload::mixed("sweep-dropped", Shape::Sweep(Use::Dropped)),
+    Workload::mixed("sweep-filled", Shape::Sweep(Use::Filled)),
+    Workload::mixed("sweep-zeroed", Shape::Sweep(Use::Zeroed)),
+    Workload::mixed("sweep-grown", Shape::Sweep(Use::Grown)),
+    Workload::mixed("sweep-handed-off", Shape::Sweep(Use::HandedOff)),
+];
+
 impl Workload {
     const fn typed(name: &'static str, shape: Shape) -> Self {
         let sizes = Sizes::Typed;
@@ -105,15 +136,47 @@ impl Workload {
         Self::typed(name, Shape::Batch { len, shuffled })
     }
 
-    /// Every workload: [`WORKLOADS`] and [`LATENCY`].
+    const fn aged(
+        name: &'static str,
+        sessions: usize,
+        largest: usize,
+        replaced: usize,
+        shared: bool,
+    ) -> Self {
+        Self::mixed(name, Shape::Aged(Aged { sessions, largest, replaced, shared }))
+    }
+
+    /// Every workload.
     pub fn all() -> impl Iterator<Item = Self> {
-        WORKLOADS.into_iter().chain([LATENCY])
+        WORKLOADS.into_iter().chain([LATENCY]).chain(AGED).chain(SWEEP)
     }
 
     /// Whether its threads affect each other. The other workloads run one copy on each thread.
     pub fn is_threaded(&self) -> bool {
-        use Shape::*;
-        !matches!(self.shape, Pair | Batch { .. } | Churn { .. } | Trees)
+        match self.shape {
+            Shape::Pair | Shape::Batch { .. } | Shape::Churn { .. } | Shape::Trees => false,
+            Shape::Aged(aged) => aged.shared,
+            Shape::Sweep(used) => used == Use::HandedOff,
+            _ => true,
+        }
+    }
+
+    /// Whether it is one of [`AGED`].
+    pub fn is_aged(&self) -> bool {
+        matches!(self.shape, Shape::Aged(_))
+    }
+
+    /// Whether it is one of [`SWEEP`] that writes to every page of its buffers.
+    pub fn fills_buffers(&self) -> bool {
+        matches!(self.shape, Shape::Sweep(used) if used.fills())
+    }
+
+    /// Whether [`Job::bytes`] may be this.
+    pub fn accepts(&self, bytes: usize) -> bool {
+        match self.shape {
+            Shape::Sweep(_) => (1..=1 << 32).contains(&(bytes as u64)),
+            _ => SIZES.contains(&bytes),
+        }
     }
 }
 
@@ -133,7 +196,7 @@ pub struct Job {
     pub workload: Workload,
     /// On how many threads, at least one. All are new, and start before the timing does.
     pub threads: usize,
-    /// The size of a typed object: one of [`SIZES`].
+    /// The size of a typed object: one of [`SIZES`]. Or that of a sweep's buffers.
     pub bytes: usize,
     /// For how long.
     pub budget: Budget,
@@ -152,7 +215,7 @@ pub struct Outcome {
 
 /// Runs `job` through pools of one type, whatever `job.bytes` says.
 ///
-/// Returns `None` if the workload does not suit them. The trees need [`run_typed`].
+/// Returns `None` if the workload does not suit them. Trees and aged heaps need [`run_typed`].
 pub fn run<P: Pool>(job: &Job) -> Option<Outcome> {
     Some(match job.workload.shape {
         Shape::Batch { len, shuffled } => local::batch::<P>(job, len, shuffled),
@@ -165,7 +228,7 @@ pub fn run<P: Pool>(job: &Job) -> Option<Outcome> {
         Shape::Larson => threaded::larson::<P>(job),
         Shape::CacheScratch => threaded::cache_scratch::<P>(job),
         Shape::Latency => threaded::latency::<P>(job),
-        Shape::Trees => return None,
+        Shape::Trees | Shape::Aged(_) | Shape::Sweep(_) => return None,
     })
 }
 
@@ -173,6 +236,9 @@ pub fn run<P: Pool>(job: &Job) -> Option<Outcome> {
 pub fn run_typed<I: Interface>(job: &Job) -> Option<Outcome> {
     match (job.workload.shape, job.bytes) {
         (Shape::Trees, _) => trees::trees::<I>(job),
+        (Shape::Aged(shape), _) => {
+            Some(aged::run(job, shape, I::Pool::<[u64; AGED_BYTES / 8]>::open))
+        }
         (_, 16) => run::<I::Pool<[u64; 2]>>(job),
         (_, 24) => run::<I::Pool<[u64; 3]>>(job),
         (_, 32) => run::<I::Pool<[u64; 4]>>(job),

@@ -97,7 +97,7 @@ pub trait Pool: Send + Sized {
 /// A way to allocate objects of any one type.
 pub trait Interface: 'static {
     /// Its pool for objects of type `T`.
-    type Pool<T: Object>: Pool<Object = T>;
+    type Pool<T: Object>: Pool<Object = T> + 'static;
 }
 
 /// Declares `$name`, the interface whose pool for objects of type `T` is `$pool`.

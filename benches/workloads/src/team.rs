@@ -19,7 +19,8 @@ pub const STEP: usize = 4096;
 pub struct Team<P> {
     pub members: Vec<CachePadded<Member<P>>>,
     budget: Budget,
-    short_lived: bool,
+    /// Whether the stamps read must add up to those written.
+    must_balance: bool,
 }
 
 /// One thread's state.
@@ -31,7 +32,7 @@ pub struct Member<P> {
 }
 
 /// What one thread wrote and read, and when it finished.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tally {
     next_stamp: u64,
     /// Stamps written minus stamps read, wrapping.
@@ -57,24 +58,21 @@ pub enum End {
 
 impl<P: Pool> Team<P> {
     pub fn new(job: &Job, demand: Demand) -> Self {
-        let members = P::open(demand).into_iter().enumerate();
-        let members = members.map(|(index, pool)| Member {
-            pool,
-            index,
-            rng: Rng::with_seed(index as u64),
-            tally: Tally { next_stamp: (index as u64) << 44, ..Tally::default() },
-        });
-        Self {
-            members: members.map(CachePadded::new).collect(),
-            budget: job.budget,
-            short_lived: demand.short_lived,
-        }
+        Self::of(job, P::open(demand), demand.short_lived || !P::OVERWRITES)
     }
 
     /// A team in which no pool has more than `each` objects live.
     pub fn holding(job: &Job, each: usize, short_lived: bool) -> Self {
         let demand = Demand { threads: job.threads, each, total: each * job.threads, short_lived };
         Self::new(job, demand)
+    }
+}
+
+impl<P: Send> Team<P> {
+    pub fn of(job: &Job, pools: Vec<P>, must_balance: bool) -> Self {
+        let member = |(index, pool)| CachePadded::new(Member::new(index, pool));
+        let members = pools.into_iter().enumerate().map(member).collect();
+        Self { members, budget: job.budget, must_balance }
     }
 
     /// Runs `work` on a new thread for each member. It must call [`Member::measure`] once.
@@ -89,7 +87,7 @@ impl<P: Pool> Team<P> {
         }
         on_new_threads(tasks);
         let tallies: Vec<&Tally> = self.members.iter().map(|member| &member.tally).collect();
-        add_up(&tallies, self.short_lived || !P::OVERWRITES)
+        add_up(&tallies, self.must_balance)
     }
 }
 
@@ -105,6 +103,13 @@ impl<P: Pool> Member<P> {
     #[inline(never)]
     pub fn drain(&mut self, batch: &mut Vec<P::Handle>) {
         self.tally.read(self.pool.drain(batch));
+    }
+}
+
+impl<P> Member<P> {
+    pub fn new(index: usize, pool: P) -> Self {
+        let tally = Tally { next_stamp: (index as u64) << 44, ..Tally::default() };
+        Self { pool, index, rng: Rng::with_seed(index as u64), tally }
     }
 
     /// Runs `phase` to warm up and again on the clock, each time together with the other threads.
@@ -148,7 +153,7 @@ impl Tally {
     #[inline]
     pub fn stamps(&mut self, len: usize) -> Range<u64> {
         let (first, len) = (self.next_stamp, len as u64);
-        let sum = first.wrapping_mul(len).wrapping_add(len * (len - 1) / 2);
+        let sum = first.wrapping_mul(len).wrapping_add(len * len.saturating_sub(1) / 2);
         self.balance = self.balance.wrapping_add(sum);
         self.next_stamp += len;
         first..self.next_stamp
@@ -169,7 +174,7 @@ impl Tally {
 }
 
 impl Clock {
-    fn new(threads: usize, budget: Budget) -> Self {
+    pub fn new(threads: usize, budget: Budget) -> Self {
         let warm_up = match budget {
             Budget::Time(time) => Budget::Time(time / 4),
             Budget::Objects(objects) => Budget::Objects(objects / 4),
@@ -183,7 +188,7 @@ impl Clock {
     }
 
     /// A run is over before the scheduler would part two threads that it started on one core.
-    fn pin(&self, index: usize) {
+    pub fn pin(&self, index: usize) {
         if let Some(&core) = self.cores.get(index) {
             core_affinity::set_for_current(core);
         }
@@ -213,7 +218,7 @@ pub fn on_new_threads(tasks: Vec<Task>) {
     });
 }
 
-fn add_up(tallies: &[&Tally], must_balance: bool) -> Outcome {
+pub fn add_up(tallies: &[&Tally], must_balance: bool) -> Outcome {
     let balances = tallies.iter().map(|tally| tally.balance);
     assert!(
         !must_balance || balances.fold(0, u64::wrapping_add) == 0,

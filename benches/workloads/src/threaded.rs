@@ -30,7 +30,7 @@ pub fn hand_off<P: Pool>(job: &Job) -> Outcome {
         let mut batch = Vec::with_capacity(LEN);
         member.measure(clock, &mut |member, end| {
             if member.index % 2 == 1 {
-                return consume(member, &lanes[member.index], &mut batch);
+                return lanes[member.index].receive_all(&mut batch, |batch| member.drain(batch));
             }
             let partner = lanes.get(member.index + 1);
             member.until(end, &mut |member| {
@@ -45,15 +45,6 @@ pub fn hand_off<P: Pool>(job: &Job) -> Outcome {
             partner.inspect(|lane| lane.send(&mut batch));
         });
     })
-}
-
-/// Frees the batches from `lane` until an empty one ends the phase.
-fn consume<P: Pool>(member: &mut Member<P>, lane: &Lane<P::Handle>, batch: &mut Vec<P::Handle>) {
-    lane.receive(batch);
-    while !batch.is_empty() {
-        member.drain(batch);
-        lane.receive(batch);
-    }
 }
 
 /// The first thread deals objects in turn to every thread, and all free their shares at once. The
@@ -73,7 +64,8 @@ pub fn fan_out<P: Pool>(job: &Job) -> Outcome {
         };
         member.measure(clock, &mut |member, end| {
             if member.index > 0 {
-                return consume(member, &lanes[member.index], &mut shares[0]);
+                return lanes[member.index]
+                    .receive_all(&mut shares[0], |share| member.drain(share));
             }
             member.until(end, &mut |member| {
                 deal(member, &mut shares, SHARE);

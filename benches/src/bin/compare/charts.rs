@@ -10,18 +10,21 @@ use plotters::prelude::*;
 
 use crate::cores;
 use crate::options::Section;
+use crate::plan::TUNED;
 use crate::results::{FIRST_PERCENTILE, Measured, by_workload, groups};
+use crate::tables::PEERS;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 /// Who is drawn, in colours that stay distinct with the common kinds of colour blindness.
-const COLOURS: [(&str, RGBColor); 8] = [
+const COLOURS: [(&str, RGBColor); 9] = [
     ("granule", RGBColor(213, 60, 0)),
     ("mimalloc", RGBColor(0, 114, 178)),
     ("snmalloc", RGBColor(0, 158, 115)),
     ("jemalloc", RGBColor(230, 170, 0)),
     ("rusty_alloc", RGBColor(204, 121, 167)),
     ("system", RGBColor(86, 180, 233)),
+    (TUNED, RGBColor(120, 80, 0)),
     ("mutex", RGBColor(160, 160, 160)),
     ("treiber", RGBColor(40, 40, 40)),
 ];
@@ -55,6 +58,7 @@ pub fn draw(results: &[Measured], out: &Path) -> Result<()> {
     for group in groups(results) {
         let (name, mut panels): (_, Vec<_>) = match group[0].case.section {
             Section::Threads => ("threads", by_workload(group).map(throughput).collect()),
+            Section::Sweep => ("sweep", by_workload(group).map(sweep).collect()),
             Section::Latency => ("latency", group.iter().map(latency).collect()),
             Section::Timeline => ("resident", group.iter().map(resident).collect()),
             _ => continue,
@@ -78,12 +82,8 @@ fn lines(len: usize, value: impl Fn(&str, usize) -> Option<f64>) -> Vec<Line> {
     COLOURS.into_iter().filter_map(line).collect()
 }
 
-fn threads(measured: &Measured) -> usize {
-    measured.case.setting.map_or(1, |setting| setting.threads)
-}
-
 fn throughput(cases: &[Measured]) -> Panel {
-    let shaded_from = cases.iter().position(|case| threads(case) > cores());
+    let shaded_from = cases.iter().position(|case| case.threads() > cores());
     Panel {
         title: cases[0].case.workload.into(),
         x_title: match shaded_from {
@@ -91,17 +91,31 @@ fn throughput(cases: &[Measured]) -> Panel {
             None => "threads".into(),
         },
         y_title: "million objects a second",
-        ticks: cases.iter().map(|case| threads(case).to_string()).collect(),
+        ticks: cases.iter().map(|case| case.threads().to_string()).collect(),
         logarithmic: false,
         shaded_from,
         lines: lines(cases.len(), |name, at| Some(1e3 / cases[at].median(name, 0)?)),
     }
 }
 
+/// Times span eight decades, which would hide a factor of two, so each size has its own scale.
+fn sweep(cases: &[Measured]) -> Panel {
+    let value = |name: &str, at: usize| Some(-cases[at].least_advantage(name, PEERS)?.0.log10());
+    Panel {
+        title: cases[0].case.workload.into(),
+        x_title: "bytes".into(),
+        y_title: "time over the fastest peer's",
+        ticks: cases.iter().map(Measured::size).collect(),
+        logarithmic: true,
+        shaded_from: None,
+        lines: lines(cases.len(), value),
+    }
+}
+
 fn latency(measured: &Measured) -> Panel {
     let value = |name: &str, at| measured.median(name, FIRST_PERCENTILE + at);
     Panel {
-        title: format!("One allocation plus free, {} threads", threads(measured)),
+        title: format!("One allocation plus free, {} threads", measured.threads()),
         x_title: "percentile".into(),
         y_title: "ns, with one read of the clock",
         ticks: PERCENTILES.iter().map(f64::to_string).collect(),
@@ -169,7 +183,11 @@ fn plot(panel: &Panel, area: &Area) -> Result<()> {
         let shade = Rectangle::new([(first, bottom), (last, top)], BLACK.mix(0.06).filled());
         chart.draw_series([shade])?;
     }
-    let y_label = |&y: &f64| format!("{:.0}", if panel.logarithmic { 10f64.powf(y) } else { y });
+    let y_label = |&y: &f64| match panel.logarithmic {
+        true => format!("{:.*}", -y.min(0.0) as usize, 10f64.powf(y)),
+        false => format!("{y:.0}"),
+    };
+    let crowded = area.dim_in_pixel().0 <= PANEL.0 && last > 16;
     chart
         .configure_mesh()
         .max_light_lines(1)
@@ -178,7 +196,7 @@ fn plot(panel: &Panel, area: &Area) -> Result<()> {
         .label_style((FONT, 15))
         .x_desc(&panel.x_title)
         .y_desc(panel.y_title)
-        .x_labels(12)
+        .x_labels(if crowded { 6 } else { 12 })
         .y_labels(if panel.logarithmic { (top - bottom) as usize + 1 } else { 8 })
         .x_label_formatter(&|&x| panel.ticks.get(x).cloned().unwrap_or_default())
         .y_label_formatter(&y_label)

@@ -12,6 +12,7 @@ mod results;
 #[allow(dead_code, reason = "only the descriptions are used here")]
 #[path = "../../../../tests/memory/scenarios.rs"]
 mod scenarios;
+mod service;
 mod tables;
 mod workers;
 
@@ -29,9 +30,12 @@ fn main() -> Result<()> {
     if let Some(out) = &options.out {
         fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     }
+    if cases.iter().any(|case| case.workload == service::IDLE) {
+        service::allow_idle_connections()?;
+    }
 
     workers::build(&cases, options.build)?;
-    let results = measure::all(cases, &options)?;
+    let results = measure::all(cases)?;
 
     let tables = tables::render(&results);
     print!("{tables}");

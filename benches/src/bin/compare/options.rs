@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum, value_parser};
 use serde::Serialize;
 
-/// Compares granule with other allocators. With no options it runs everything, in a few minutes.
+/// Compares granule with other allocators. With no options it runs everything, in about a quarter of an hour.
 #[derive(Parser)]
 #[command(after_help = "A quick look at one change:\n  \
     compare -s speed -w churn,larson -c granule,mimalloc -p lto --build granule")]
@@ -30,15 +30,17 @@ pub struct Options {
     #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(u16).range(1..))]
     pub threads: Vec<u16>,
 
-    /// Rounds in each timed case
+    /// Rounds in each timed case; the sweep, the service and the peaks do fewer
     #[arg(short, long, default_value_t = 7, value_parser = value_parser!(u16).range(1..))]
     pub rounds: u16,
 
-    /// The sizes that typed objects take, one each round [default: 16 to 64 in steps of 8]
+    /// The sizes that typed objects take, one each round [default: 16 to 64 in steps of 8];
+    /// any above 64 are the sizes of the sweep
     #[arg(short, long, value_delimiter = ',')]
     pub bytes: Vec<usize>,
 
-    /// Milliseconds in one run of a speed workload; twice that when oversubscribed
+    /// Milliseconds in one run of a speed workload; twice that when oversubscribed or aged,
+    /// and half in the sweep
     #[arg(short, long, default_value_t = 16)]
     pub millis: u64,
 
@@ -52,11 +54,15 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Section {
     /// The global allocators on every workload (both profiles)
     Speed,
-    /// The same with typed and mixed sizes swapped (lto)
+    /// The global allocators on aged heaps (both profiles)
+    Aged,
+    /// Buffers of 1 KiB to 1 GiB, used in five ways (release)
+    Sweep,
+    /// Speed, with typed and mixed sizes swapped (lto)
     Sizes,
     /// Box, Ring and bulk beside std's Box, the typed peers and the classic designs (release)
     Interfaces,
@@ -66,8 +72,14 @@ pub enum Section {
     Latency,
     /// The time of whole programs (release)
     Programs,
+    /// The same once the heap has been aged (release)
+    AgedPrograms,
     /// Their peak resident memory (release)
     Peaks,
+    /// The session service under load, from a cold start (release)
+    Service,
+    /// Its memory when sessions expire, and with idle connections (release)
+    ServiceMemory,
     /// The memory scenarios (release)
     Memory,
     /// Resident memory through a spike (release)

@@ -17,7 +17,7 @@ pub const FIRST_PERCENTILE: usize = 2;
 pub struct Run {
     pub entrant: &'static str,
     pub round: usize,
-    pub bytes: usize,
+    pub bytes: Option<usize>,
     /// The worker's answer. The first is the cost that the tables compare.
     pub numbers: Vec<f64>,
 }
@@ -29,6 +29,30 @@ pub struct Measured {
 }
 
 impl Measured {
+    /// A result for each number in the answers, with one of `names` as its workload.
+    pub fn split(&self, names: &[&'static str]) -> impl Iterator<Item = Self> {
+        names.iter().enumerate().map(|(index, &workload)| {
+            let runs =
+                self.runs.iter().map(|run| Run { numbers: vec![run.numbers[index]], ..*run });
+            Self { case: Case { workload, ..self.case.clone() }, runs: runs.collect() }
+        })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.case.setting.as_ref().map_or(1, |setting| setting.threads)
+    }
+
+    /// The size of a sweep's buffers, such as `1.5M`.
+    pub fn size(&self) -> String {
+        let bytes = self.case.setting.as_ref().map_or(1, |setting| setting.bytes[0]);
+        let unit = (bytes.ilog2() / 10).min(3);
+        format!(
+            "{}{}",
+            bytes as f64 / f64::from(1 << (10 * unit)),
+            ["", "K", "M", "G"][unit as usize]
+        )
+    }
+
     /// The entrants that the workload suited.
     pub fn entrants(&self) -> impl Iterator<Item = &'static str> {
         let names = self.case.entrants.iter().map(|entrant| entrant.name);
@@ -91,9 +115,9 @@ struct Row {
 /// What the number at `index` of an answer is, unless it is not worth keeping.
 fn metric(section: Section, index: usize) -> Option<String> {
     Some(match (section, index) {
-        (Section::Programs, _) => "ms".into(),
+        (Section::Programs | Section::AgedPrograms, _) => "ms".into(),
         (Section::Peaks, _) => "peak MiB".into(),
-        (Section::Memory, _) => "result".into(),
+        (Section::Memory | Section::Service | Section::ServiceMemory, _) => "result".into(),
         (Section::Timeline, _) => {
             format!("MiB at {} ms", (index as u32 * TIMELINE_TICK).as_millis())
         }
@@ -108,7 +132,8 @@ fn metric(section: Section, index: usize) -> Option<String> {
 pub fn write_csv(results: &[Measured], path: &Path) -> Result<()> {
     let mut file = csv::Writer::from_path(path)?;
     for Measured { case, runs } in results {
-        let typed = case.setting.is_some_and(|it| it.sizes == Sizes::Typed);
+        let typed = case.setting.as_ref().is_some_and(|it| it.sizes == Sizes::Typed);
+        let typed = typed || case.section == Section::Sweep;
         for run in runs {
             let global = granule_benches::worker::ALLOCATORS.contains(&run.entrant);
             let sized = (typed || !global) && case.workload != "trees";
@@ -120,8 +145,8 @@ pub fn write_csv(results: &[Measured], path: &Path) -> Result<()> {
                     section: case.section,
                     profile: case.profile.name(),
                     workload: case.workload,
-                    threads: case.setting.map(|setting| setting.threads),
-                    bytes: sized.then_some(run.bytes),
+                    threads: case.setting.as_ref().map(|setting| setting.threads),
+                    bytes: run.bytes.filter(|_| sized),
                     contender: run.entrant,
                     round: run.round,
                     metric,
@@ -137,13 +162,14 @@ pub fn write_csv(results: &[Measured], path: &Path) -> Result<()> {
 mod tests {
     use super::*;
     use crate::options::Profile;
+    use crate::plan::Processes;
 
     fn measured(costs: &[(&'static str, [f64; 3])]) -> Measured {
         let runs = (0..3).flat_map(|round| {
             costs.iter().map(move |&(entrant, costs)| Run {
                 entrant,
                 round,
-                bytes: 16,
+                bytes: None,
                 numbers: vec![costs[round]],
             })
         });
@@ -153,6 +179,8 @@ mod tests {
             workload: "pair",
             setting: None,
             entrants: Vec::new(),
+            rounds: 3,
+            processes: Processes::Common,
         };
         let runs = runs.collect();
         Measured { case, runs }

@@ -13,7 +13,7 @@ use crate::results::{FIRST_PERCENTILE, Measured, by_workload, groups};
 use crate::scenarios::SCENARIOS;
 
 const SUBJECT: &str = ALLOCATORS[0];
-const PEERS: &[&str] = ALLOCATORS.split_at(1).1;
+pub const PEERS: &[&str] = ALLOCATORS.split_at(1).1;
 
 pub fn render(results: &[Measured]) -> String {
     let mut text = format!(
@@ -38,6 +38,8 @@ fn section(group: &[Measured]) -> (&'static str, Vec<Table>) {
     let one = |table: fn(&[Measured]) -> Table| vec![table(group)];
     match group[0].case.section {
         Section::Speed => ("Global allocators: ns per allocation plus free", one(comparison)),
+        Section::Aged => ("Aged heaps: ns per allocation plus free", one(comparison)),
+        Section::Sweep => ("Buffers by size: ns", by_workload(group).map(comparison).collect()),
         Section::Sizes => ("Typed and mixed sizes swapped: ns", one(comparison)),
         Section::Interfaces => {
             ("Interfaces: ns; an allocator's name stands for std's `Box` on it", interfaces(group))
@@ -51,7 +53,10 @@ fn section(group: &[Measured]) -> (&'static str, Vec<Table>) {
             group.iter().map(latency).collect(),
         ),
         Section::Programs => ("Whole programs: ms", one(comparison)),
+        Section::AgedPrograms => ("Whole programs on an aged heap: ms", one(comparison)),
         Section::Peaks => ("Whole programs: peak resident MiB above the start", one(comparison)),
+        Section::Service => ("The session service", one(comparison)),
+        Section::ServiceMemory => ("The session service: resident MiB", one(comparison)),
         Section::Memory => ("Memory and faults; a trim does nothing on the peers", one(memory)),
         Section::Timeline => (
             "Resident MiB when 256 MiB is freed at 1 s and light use follows",
@@ -89,7 +94,9 @@ fn named_ratio(ratio: Option<(f64, &str)>) -> String {
 
 fn label(measured: &Measured) -> String {
     let mut label = measured.case.workload.to_owned();
-    if let Some(setting) = measured.case.setting {
+    if measured.case.section == Section::Sweep {
+        label += &format!(", {}", measured.size());
+    } else if let Some(setting) = &measured.case.setting {
         if setting.sizes == Sizes::Mixed {
             label += ", mixed";
         }
@@ -105,8 +112,11 @@ fn label(measured: &Measured) -> String {
 
 /// Enough to tell a row from the others of its table.
 fn short_label(measured: &Measured) -> String {
-    match (measured.case.section, measured.case.setting) {
-        (Section::Threads, Some(setting)) => format!("at {}", setting.threads),
+    match measured.case.section {
+        Section::Threads => format!("at {}", measured.threads()),
+        Section::Sweep => format!("at {}", measured.size()),
+        // These names are too long for a cell.
+        Section::Service | Section::ServiceMemory => String::new(),
         _ => measured.case.workload.into(),
     }
 }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use granule_benches::worker::Worker;
 
 use crate::options::{Build, Profile};
-use crate::plan::{Binary, Case, Entrant};
+use crate::plan::{Binary, Case, Entrant, TUNED};
 
 /// Has cargo build the binaries that `cases` need.
 pub fn build(cases: &[Case], which: Build) -> Result<()> {
@@ -47,6 +47,10 @@ pub fn build(cases: &[Case], which: Build) -> Result<()> {
 pub fn spawn(profile: Profile, entrant: &Entrant) -> Result<Worker> {
     let path = path(profile, entrant.binary)?;
     let mut command = Command::new(&path);
+    if entrant.name == TUNED {
+        // tikv-jemallocator prefixes the name of `MALLOC_CONF`, as it does its symbols.
+        command.env("_RJEM_MALLOC_CONF", "background_thread:true,dirty_decay_ms:1000");
+    }
     Worker::spawn(&mut command).with_context(|| format!("cannot start {}", path.display()))
 }
 

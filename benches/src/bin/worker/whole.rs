@@ -1,8 +1,10 @@
-//! The requests that measure a whole process: programs and memory.
+//! The requests that measure a whole process: programs, the service and memory.
 
+use std::sync::Once;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use cpu_time::ProcessTime;
 use granule_benches::worker::{Answer, PROGRAMS, TIMELINE_TICK, TIMELINE_TICKS};
 use scenarios::SCENARIOS;
 use scenarios::chain::{Chain, MIB, small_sizes};
@@ -17,7 +19,9 @@ mod scenarios;
 pub fn usage() -> String {
     let scenarios: Vec<_> = SCENARIOS.iter().map(|scenario| scenario.name).collect();
     format!(
-        "usage: time PROGRAM (ms) | peak PROGRAM (MiB) | scenario SCENARIO | timeline spike (MiB)\n\
+        "usage: time PROGRAM (ms) | aged PROGRAM (ms) | peak PROGRAM (MiB)\n\
+         | scenario SCENARIO | timeline spike (MiB)\n\
+         | service start (its port) | service usage (CPU seconds, MiB, peak MiB)\n\
          programs: {}\nscenarios: {}",
         PROGRAMS.join(" "),
         scenarios.join(" "),
@@ -26,9 +30,14 @@ pub fn usage() -> String {
 
 /// What answers the requests. `trim` is the allocator's call to give memory back, or does nothing.
 pub fn server(trim: fn()) -> impl FnMut(&str, &str) -> Answer {
+    let aged = Once::new();
+    let mut service = None;
     move |verb, name| {
+        if verb == "aged" {
+            aged.call_once(granule_workloads::age_global_heap);
+        }
         Ok(match (verb, name) {
-            ("time", _) => vec![programs::run(name)?.as_secs_f64() * 1e3],
+            ("time" | "aged", _) => vec![programs::run(name)?.as_secs_f64() * 1e3],
             ("peak", _) => {
                 let resident = Resident::start();
                 programs::run(name)?;
@@ -40,6 +49,17 @@ pub fn server(trim: fn()) -> impl FnMut(&str, &str) -> Answer {
                 vec![(scenario.run)(trim)]
             }
             ("timeline", "spike") => spike(),
+            ("service", "start") => {
+                let resident = Resident::start();
+                let (runtime, port) = granule_service::start()?;
+                service = Some((resident, runtime));
+                vec![port.into()]
+            }
+            ("service", "usage") => {
+                let cpu = ProcessTime::now().as_duration();
+                let (resident, _) = service.as_ref().ok_or("the service has not started")?;
+                vec![cpu.as_secs_f64(), resident.mib(), resident.peak_mib()]
+            }
             _ => return Err(format!("cannot do `{verb} {name}`").into()),
         })
     }
