@@ -103,18 +103,18 @@ impl<A> Recorder<A> {
 // SAFETY: every call goes to `inner` unchanged, and its result comes back unchanged.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Recorder<A> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's contract is `inner`'s.
+        // SAFETY: `inner` asks only for a layout with a size, which our caller must give.
         self.logged(null_mut(), layout.size(), || unsafe { self.inner.alloc(layout) })
     }
 
     unsafe fn realloc(&self, ptr: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's contract is `inner`'s.
+        // SAFETY: each of our blocks is `inner`'s with the same layout, and `size` is unchanged.
         self.logged(ptr, size, || unsafe { self.inner.realloc(ptr, layout, size) })
     }
 
     unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {
         self.logged(ptr, 0, || {
-            // SAFETY: the caller's contract is `inner`'s.
+            // SAFETY: each of our blocks is `inner`'s, with the same layout.
             unsafe { self.inner.dealloc(ptr, layout) };
             null_mut()
         });

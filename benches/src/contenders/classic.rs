@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
-use granule_workloads::{Demand, Object, Pool, interface};
+use granule_workloads::{Demand, LastUse, Object, Pool, interface};
 use parking_lot::Mutex;
 
 use super::slots::{Held, Slot, Slots};
@@ -44,11 +44,7 @@ impl<T: Object> Pool for LockedList<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut held: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         let read = last_use(self, held.object());
         self.0.free.lock().push(held.slot().header);
         read
@@ -112,11 +108,7 @@ impl<T: Object> Pool for Stack<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut held: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         let read = last_use(self, held.object());
         let link = &held.slot().header;
         let pushed = self.0.free.fetch_update(Release, Relaxed, |head| {
@@ -178,11 +170,7 @@ impl<T: Object> Pool for Swept<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut held: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         let read = last_use(self, held.object());
         held.slot().header.store(false, Release);
         read
@@ -206,7 +194,7 @@ pub(super) struct UncheckedRing<T> {
 /// The word exists, is aligned, and is only accessed atomically.
 #[inline]
 unsafe fn word<T>(slot: &Slot<(), T>, index: usize) -> &AtomicU64 {
-    // SAFETY: the caller's promise.
+    // SAFETY: the word is within the slot, which outlives the result, and no access is plain.
     unsafe { AtomicU64::from_ptr(slot.object.get().cast::<u64>().add(index)) }
 }
 
@@ -238,11 +226,7 @@ impl<T: Object> Pool for UncheckedRing<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut held: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         if self.short_lived {
             return last_use(self, held.object());
         }

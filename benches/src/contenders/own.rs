@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use granule::Granule;
-use granule_workloads::{Boxes, Demand, Object, Pool, Raw, Source, interface};
+use granule_workloads::{Boxes, Demand, LastUse, Object, Pool, Raw, Source, interface};
 
 interface!(GranuleBox, Boxes<Heap<T, false>>);
 interface!(NewMany, Boxes<Heap<T, true>>);
@@ -94,7 +94,7 @@ impl<T: Object> Pool for BulkPool<T> {
         unsafe { Raw::new(Granule.alloc(Layout::new::<T>()), object) }
     }
 
-    fn free(&mut self, raw: Raw, last_use: impl FnOnce(&mut Self, &mut T) -> u64) -> u64 {
+    fn free(&mut self, raw: Raw, last_use: impl LastUse<Self>) -> u64 {
         // SAFETY: it holds a `T`, and came from granule with this layout.
         unsafe {
             let read = last_use(self, &mut *raw.get());

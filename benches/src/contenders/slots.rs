@@ -23,7 +23,7 @@ pub(super) struct Slots<H, T> {
 
 // SAFETY: it owns its slots and only lends them, like an `Arc<[Slot]>`.
 unsafe impl<H: Send + Sync, T: Send> Send for Slots<H, T> {}
-// SAFETY: as above.
+// SAFETY: a shared reference lends only `&Slot`, which is `Sync` under these bounds.
 unsafe impl<H: Send + Sync, T: Send> Sync for Slots<H, T> {}
 
 impl<H, T> Slots<H, T> {
@@ -71,7 +71,7 @@ impl<H, T> Held<H, T> {
     /// Nothing else touches the slot's object while the result lives, and the slot outlives it.
     #[inline]
     pub unsafe fn new(slot: &Slot<H, T>, object: T) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: nothing else touches the slot's object, so the write races with nothing.
         unsafe { slot.object.get().write(MaybeUninit::new(object)) };
         Self(slot.into())
     }

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use granule_workloads::{Boxes, Demand, Object, Pool, Raw, Source, interface};
+use granule_workloads::{Boxes, Demand, LastUse, Object, Pool, Raw, Source, interface};
 use ring_alloc::OneRingAlloc;
 use shared_arena::{Arena, ArenaBox};
 
@@ -62,11 +62,7 @@ impl<T: Object> Pool for Recycler<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut guard: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut guard: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         // SAFETY: `make` wrote it.
         last_use(self, unsafe { guard.assume_init_mut() })
     }
@@ -91,7 +87,7 @@ impl<T: Object> Pool for Keyed<T> {
     }
 
     #[inline]
-    fn free(&mut self, key: usize, last_use: impl FnOnce(&mut Self, &mut T) -> u64) -> u64 {
+    fn free(&mut self, key: usize, last_use: impl LastUse<Self>) -> u64 {
         let mut object = self.0.take(key).expect("the key is live");
         last_use(self, &mut object)
     }
@@ -119,7 +115,7 @@ impl<T: Object> Pool for Chunks<T> {
     }
 
     #[inline]
-    fn free(&mut self, raw: Raw, last_use: impl FnOnce(&mut Self, &mut T) -> u64) -> u64 {
+    fn free(&mut self, raw: Raw, last_use: impl LastUse<Self>) -> u64 {
         // SAFETY: `make` allocated it with this layout, and wrote a `T` in it.
         unsafe {
             let read = last_use(self, &mut *raw.get());

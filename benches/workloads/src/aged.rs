@@ -17,7 +17,7 @@ use std::{mem, thread};
 use fastrand::Rng;
 
 use super::team::{Clock, Member, STEP, Tally, Task, add_up, on_new_threads};
-use super::{Demand, Job, Object, Outcome, Pool};
+use super::{Demand, Job, LastUse, Object, Outcome, Pool};
 
 /// The size of a typed object on an aged heap, whatever the job says.
 pub const AGED_BYTES: usize = 48;
@@ -154,7 +154,7 @@ impl Pool for Vecs {
     }
 
     #[inline]
-    fn free(&mut self, _: Vec<u8>, last_use: impl FnOnce(&mut Self, &mut [u64; 1]) -> u64) -> u64 {
+    fn free(&mut self, _: Vec<u8>, last_use: impl LastUse<Self>) -> u64 {
         last_use(self, &mut [0])
     }
 }

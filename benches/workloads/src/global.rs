@@ -9,8 +9,8 @@ use fastrand::Rng;
 use super::aged::{self, Vecs};
 use super::sweep::{self, Use};
 use super::{
-    Boxes, Contender, Demand, Job, Object, Outcome, Pool, Raw, SIZES, Shape, Sizes, Source,
-    interface, run,
+    Boxes, Contender, Demand, Job, LastUse, Object, Outcome, Pool, Raw, SIZES, Shape, Sizes,
+    Source, interface, run,
 };
 
 /// The name of the contender that reaches the global allocator with such sizes.
@@ -88,11 +88,7 @@ impl Pool for Mixed {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        (raw, size): Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut [u64; 1]) -> u64,
-    ) -> u64 {
+    fn free(&mut self, (raw, size): Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         // SAFETY: `make` allocated it with this layout, and wrote its first word.
         unsafe {
             let read = last_use(self, &mut *raw.get());

@@ -2,7 +2,7 @@
 
 use std::ops::{DerefMut, Range};
 
-use super::{Demand, Object, Pool};
+use super::{Demand, LastUse, Object, Pool};
 
 /// An allocator whose handles free their objects when they are dropped.
 pub trait Source: Send + Sized {
@@ -44,11 +44,7 @@ impl<S: Source> Pool for Boxes<S> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut handle: S::Box,
-        last_use: impl FnOnce(&mut Self, &mut S::Object) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut handle: S::Box, last_use: impl LastUse<Self>) -> u64 {
         last_use(self, &mut handle)
     }
 

@@ -33,7 +33,7 @@ use aged::Aged;
 pub use aged::{AGED_BYTES, age_global_heap};
 pub use global::{GLOBAL, global};
 pub use handles::{Boxes, Raw, Source};
-pub use pool::{Contender, Demand, Interface, Object, Pool};
+pub use pool::{Contender, Demand, Interface, LastUse, Object, Pool};
 use sweep::Use;
 
 /// The object sizes in bytes, ordered so that any prefix is spread over the range.

@@ -68,11 +68,7 @@ pub trait Pool: Send + Sized {
     fn make(&mut self, object: Self::Object) -> Self::Handle;
 
     /// Calls `last_use` on the object, then frees it.
-    fn free(
-        &mut self,
-        handle: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut Self::Object) -> u64,
-    ) -> u64;
+    fn free(&mut self, handle: Self::Handle, last_use: impl LastUse<Self>) -> u64;
 
     /// Frees an object and returns its stamp.
     #[inline]
@@ -93,6 +89,11 @@ pub trait Pool: Send + Sized {
         stamps.fold(0, u64::wrapping_add)
     }
 }
+
+/// What is done with an object of pool `P` just before it is freed.
+pub trait LastUse<P: Pool>: FnOnce(&mut P, &mut P::Object) -> u64 {}
+
+impl<P: Pool, F: FnOnce(&mut P, &mut P::Object) -> u64> LastUse<P> for F {}
 
 /// A way to allocate objects of any one type.
 pub trait Interface: 'static {

@@ -70,9 +70,9 @@ pub fn alone(job: &Job, used: Use) -> Outcome {
     })
 }
 
-/// One thread passes buffers to a second, a MiB or 64 at a time, whatever `job.threads` says.
+/// One thread passes buffers to a second, 64 of them or 16 MiB at a time, whatever `job.threads` says.
 pub fn hand_off(job: &Job) -> Outcome {
-    let len = ((1 << 20) / job.bytes).clamp(1, 64);
+    let len = ((16 << 20) / job.bytes).clamp(1, 64);
     let lane = &Lane::for_each(2, 2, len)[0];
     Team::of(job, vec![(); 2], false).run(|member, clock| {
         let mut batch = Vec::with_capacity(len);

@@ -149,7 +149,7 @@ impl Plan<'_> {
                 self.whole("service", &[service::IDLE], 1, Fresh),
             ]
             .concat(),
-            Section::Memory => self.whole("scenario", &scenarios, 1, Together(4)),
+            Section::Memory => self.whole("scenario", &scenarios, 1, Together(3)),
             Section::Timeline => self.whole("timeline", &["spike"], 1, Fresh),
         }
     }

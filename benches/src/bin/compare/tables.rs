@@ -170,17 +170,19 @@ fn summary(group: &[Measured], rivals: &[&str]) -> Option<(String, String)> {
     Some((format!("**{:.2}x**", mean.exp()), named_ratio(Some((*least, at)))))
 }
 
-fn interfaces(group: &[Measured]) -> Vec<Table> {
-    let costs = |mut names: Vec<&str>| {
-        names.retain(|name| columns(group).contains(name));
-        let mut table = table("", &names);
-        for measured in group.iter().filter(|_| !names.is_empty()) {
-            let cells = names.iter().map(|name| figure(measured.median(name, 0)));
-            table.add_row(row(&label(measured), cells));
-        }
-        table
-    };
+/// The costs of those of `names` that were measured, with no ratios.
+fn costs(group: &[Measured], mut names: Vec<&str>, title: fn(&Measured) -> String) -> Table {
+    names.retain(|name| columns(group).contains(name));
+    let mut table = table("", &names);
+    for measured in group.iter().filter(|_| !names.is_empty()) {
+        let cells = names.iter().map(|name| figure(measured.median(name, 0)));
+        table.add_row(row(&title(measured), cells));
+    }
+    table
+}
 
+fn interfaces(group: &[Measured]) -> Vec<Table> {
+    let costs = |names: Vec<&str>| costs(group, names, label);
     let duels: [(&str, &str, &[&str]); 7] = [
         ("box / best peer", "box", PEERS),
         ("ring / box", "ring", &["box"]),
@@ -231,14 +233,9 @@ fn timeline(measured: &Measured) -> Table {
 }
 
 fn memory(group: &[Measured]) -> Table {
-    let names = columns(group);
-    let mut table = table("", &names);
-    for measured in group {
+    costs(group, columns(group), |measured| {
         let scenario = SCENARIOS.iter().find(|it| it.name == measured.case.workload);
         let scenario = scenario.expect("the plan came from this list");
-        let cells = names.iter().map(|name| figure(measured.median(name, 0)));
-        let title = format!("{} ({})", scenario.description, scenario.unit);
-        table.add_row(row(&title, cells));
-    }
-    table
+        format!("{} ({})", scenario.description, scenario.unit)
+    })
 }

@@ -44,7 +44,7 @@ impl Block {
     /// # Safety
     /// The block has `size` bytes, all written.
     unsafe fn is_intact(self, size: usize) -> bool {
-        // SAFETY: the caller's promise.
+        // SAFETY: all `size` bytes are written, and nothing writes them while the slice lives.
         let (words, rest) = unsafe { slice::from_raw_parts(self.ptr, size) }.as_chunks::<8>();
         let last = self.pattern(words.len()).next();
         words.iter().zip(self.pattern(0)).all(|(word, expected)| *word == expected)

@@ -173,7 +173,7 @@ impl Subject for Buddy {
         if new + HEADER <= self.sizes[order] {
             return ptr;
         }
-        // SAFETY: the caller's contract is the same.
+        // SAFETY: the block is untouched, so the caller still owns it, and `new` is in range.
         unsafe { self.relocate(ptr, old, new) }
     }
 

@@ -145,7 +145,7 @@ impl Subject for Implicit {
         } else if self.size(block + room) == 0 && self.arena.grow(size - room).is_some() {
             self.place(block, size, size)
         } else {
-            // SAFETY: the caller's contract is the same.
+            // SAFETY: the block is untouched, so the caller still owns it, and `new` is in range.
             unsafe { self.relocate(ptr, old, new) }
         }
     }
