@@ -9,11 +9,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
+use granule_workloads::{Demand, LastUse, Object, Pool, interface};
 use parking_lot::Mutex;
 
-use super::per_thread;
 use super::slots::{Held, Slot, Slots};
-use crate::workloads::{Demand, Object, Pool};
 
 interface!(Locked, LockedList<T>);
 
@@ -34,7 +33,7 @@ impl<T: Object> Pool for LockedList<T> {
             slots: Slots::new(demand.total, |index| index as u32),
             free: Mutex::new((0..demand.total as u32).rev().collect::<Vec<_>>()).into(),
         });
-        per_thread(demand, || Self(shared.clone()))
+        demand.per_thread(|| Self(shared.clone()))
     }
 
     #[inline]
@@ -45,11 +44,7 @@ impl<T: Object> Pool for LockedList<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut held: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         let read = last_use(self, held.object());
         self.0.free.lock().push(held.slot().header);
         read
@@ -97,7 +92,7 @@ impl<T: Object> Pool for Stack<T> {
             slots: Slots::new(demand.total, link),
             free: CachePadded::default(),
         });
-        per_thread(demand, || Self(shared.clone()))
+        demand.per_thread(|| Self(shared.clone()))
     }
 
     #[inline]
@@ -113,11 +108,7 @@ impl<T: Object> Pool for Stack<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut held: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         let read = last_use(self, held.object());
         let link = &held.slot().header;
         let pushed = self.0.free.fetch_update(Release, Relaxed, |head| {
@@ -163,7 +154,7 @@ impl<T: Object> Pool for Swept<T> {
     type Handle = Held<AtomicBool, T>;
 
     fn open(demand: Demand) -> Vec<Self> {
-        per_thread(demand, || Self(Circle::new(demand.each + demand.each / 4)))
+        demand.per_thread(|| Self(Circle::new(demand.each + demand.each / 4)))
     }
 
     #[inline]
@@ -179,11 +170,7 @@ impl<T: Object> Pool for Swept<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut held: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         let read = last_use(self, held.object());
         held.slot().header.store(false, Release);
         read
@@ -207,7 +194,7 @@ pub(super) struct UncheckedRing<T> {
 /// The word exists, is aligned, and is only accessed atomically.
 #[inline]
 unsafe fn word<T>(slot: &Slot<(), T>, index: usize) -> &AtomicU64 {
-    // SAFETY: the caller's promise.
+    // SAFETY: the word is within the slot, which outlives the result, and no access is plain.
     unsafe { AtomicU64::from_ptr(slot.object.get().cast::<u64>().add(index)) }
 }
 
@@ -218,7 +205,7 @@ impl<T: Object> Pool for UncheckedRing<T> {
 
     fn open(demand: Demand) -> Vec<Self> {
         assert!(align_of::<T>() >= align_of::<AtomicU64>());
-        per_thread(demand, || Self {
+        demand.per_thread(|| Self {
             circle: Circle::new(demand.each.max(256)),
             short_lived: demand.short_lived,
         })
@@ -239,11 +226,7 @@ impl<T: Object> Pool for UncheckedRing<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut held: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         if self.short_lived {
             return last_use(self, held.object());
         }

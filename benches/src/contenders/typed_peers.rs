@@ -6,28 +6,26 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use granule_workloads::{Boxes, Demand, LastUse, Object, Pool, Raw, Source, interface};
 use ring_alloc::OneRingAlloc;
 use shared_arena::{Arena, ArenaBox};
 
-use super::boxes::{Boxes, Source};
-use super::per_thread;
-use super::raw::Raw;
-use crate::workloads::{Demand, Object, Pool};
-
-interface!(SharedArena, Boxes<Arena<T>>);
+interface!(SharedArena, Boxes<OwnArena<T>>);
 
 /// An arena for each thread, which spares them the contention of one `SharedArena`.
-impl<T: Object> Source for Arena<T> {
+pub(super) struct OwnArena<T>(Arena<T>);
+
+impl<T: Object> Source for OwnArena<T> {
     type Object = T;
     type Box = ArenaBox<T>;
 
     fn open(demand: Demand) -> Vec<Self> {
-        per_thread(demand, Self::new)
+        demand.per_thread(|| Self(Arena::new()))
     }
 
     #[inline]
     fn boxed(&mut self, object: T) -> ArenaBox<T> {
-        self.alloc(object)
+        self.0.alloc(object)
     }
 }
 
@@ -52,7 +50,7 @@ impl<T: Object> Pool for Recycler<T> {
 
     fn open(demand: Demand) -> Vec<Self> {
         let pool = opool::Pool::new(demand.total, NewItem).to_rc();
-        per_thread(demand, || Self(pool.clone()))
+        demand.per_thread(|| Self(pool.clone()))
     }
 
     #[inline]
@@ -64,11 +62,7 @@ impl<T: Object> Pool for Recycler<T> {
     }
 
     #[inline]
-    fn free(
-        &mut self,
-        mut guard: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut T) -> u64,
-    ) -> u64 {
+    fn free(&mut self, mut guard: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         // SAFETY: `make` wrote it.
         last_use(self, unsafe { guard.assume_init_mut() })
     }
@@ -84,7 +78,7 @@ impl<T: Object> Pool for Keyed<T> {
 
     fn open(demand: Demand) -> Vec<Self> {
         let slab = Arc::new(sharded_slab::Slab::new());
-        per_thread(demand, || Self(slab.clone()))
+        demand.per_thread(|| Self(slab.clone()))
     }
 
     #[inline]
@@ -93,7 +87,7 @@ impl<T: Object> Pool for Keyed<T> {
     }
 
     #[inline]
-    fn free(&mut self, key: usize, last_use: impl FnOnce(&mut Self, &mut T) -> u64) -> u64 {
+    fn free(&mut self, key: usize, last_use: impl LastUse<Self>) -> u64 {
         let mut object = self.0.take(key).expect("the key is live");
         last_use(self, &mut object)
     }
@@ -110,7 +104,7 @@ impl<T: Object> Pool for Chunks<T> {
     fn open(demand: Demand) -> Vec<Self> {
         // Else each run would start with the chunks that the last one left.
         OneRingAlloc.clean_global();
-        per_thread(demand, || Self(PhantomData))
+        demand.per_thread(|| Self(PhantomData))
     }
 
     #[inline]
@@ -121,7 +115,7 @@ impl<T: Object> Pool for Chunks<T> {
     }
 
     #[inline]
-    fn free(&mut self, raw: Raw, last_use: impl FnOnce(&mut Self, &mut T) -> u64) -> u64 {
+    fn free(&mut self, raw: Raw, last_use: impl LastUse<Self>) -> u64 {
         // SAFETY: `make` allocated it with this layout, and wrote a `T` in it.
         unsafe {
             let read = last_use(self, &mut *raw.get());
