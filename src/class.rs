@@ -28,8 +28,6 @@ struct Shape {
     prefetching: u8,
     slabs: u8,
     hot_slots: u8,
-    /// The hot slots of all smaller classes.
-    hot_before: u16,
 }
 
 /// The size of the widest slab. An offset in any slab times its reciprocal then fits in 32 bits.
@@ -79,17 +77,6 @@ const fn size_at(index: usize) -> usize {
     }
 }
 
-/// The hot slots of the classes below this index.
-const fn hot_before(index: usize) -> usize {
-    let Some(last) = index.checked_sub(1) else { return 0 };
-    let size = size_at(last);
-    let most = if size <= DEEP_HOT_SIZE { HOT_SLOTS } else { HOT_SLOTS / 2 };
-    hot_before(last) + if most * size <= HOT_BYTES { most } else { HOT_BYTES / size }
-}
-
-/// The room that the hot stacks of all classes need.
-pub const ALL_HOT_SLOTS: usize = hot_before(CLASSES);
-
 const fn shape(index: usize) -> Shape {
     let size = size_at(index);
     let slabs = if size >= WIDE_FROM { WIDE_SLABS } else { 1 };
@@ -107,8 +94,7 @@ const fn shape(index: usize) -> Shape {
         groups: (places - skipped).div_ceil(GROUP) as u8,
         prefetching: ((places - skipped - PREFETCH_BYTES.div_ceil(size)) / GROUP) as u8,
         slabs: slabs as u8,
-        hot_slots: (hot_before(index + 1) - hot_before(index)) as u8,
-        hot_before: hot_before(index) as u16,
+        hot_slots: if HOT_BYTES / size < HOT_SLOTS { HOT_BYTES / size } else { HOT_SLOTS } as u8,
     }
 }
 
@@ -154,7 +140,10 @@ impl Class {
     /// The class with this index.
     #[inline(always)]
     pub const fn at(index: usize) -> Class {
-        Class(&SHAPES[index])
+        let class = Class(&SHAPES[index]);
+        // SAFETY: `shape` made it with this index. Saying so saves reading that back.
+        unsafe { core::hint::assert_unchecked(class.0.index as usize == index) };
+        class
     }
 
     /// Every class, smallest first.
@@ -216,13 +205,7 @@ impl Class {
     /// The most slots on the class's hot stack.
     #[inline(always)]
     pub fn hot_slots(self) -> usize {
-        self.0.hot_slots as usize
-    }
-
-    /// Where that stack starts, among [`ALL_HOT_SLOTS`].
-    #[inline(always)]
-    pub fn hot_before(self) -> usize {
-        self.0.hot_before as usize
+        if self.is_small() { HOT_SLOTS } else { self.0.hot_slots as usize }
     }
 
     /// Where a slot starts in its slab.

@@ -66,13 +66,13 @@ pub const YIELD_DIVISOR: usize = 6;
 /// A class with this many slabs is big: it takes its page faults a slab at a time, sheds its empty
 /// slabs, and uses its hot stack.
 pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
+/// A class is no longer aged once this many slabs in a row have been mostly free.
+pub const AGED_SLABS: u8 = 12;
 
 // What a heap keeps for reuse
 
-/// The most slots on the hot stack of a class of up to [`DEEP_HOT_SIZE`] bytes. Others have half.
-pub const HOT_SLOTS: usize = or_tiny(128, 2);
-/// See [`HOT_SLOTS`].
-pub const DEEP_HOT_SIZE: usize = 256;
+/// The most slots on one hot stack.
+pub const HOT_SLOTS: usize = or_tiny(72, 2);
 /// The most bytes on one hot stack.
 pub const HOT_BYTES: usize = 256 << 10;
 /// The most just-freed large blocks.

@@ -144,7 +144,7 @@ impl Heap {
         }
         let owner = self.record().addr();
         // SAFETY: the slab is all committed.
-        self.inside.with_sweep(class, |sweep| unsafe { sweep.start(slab, owner) });
+        self.inside.with_sweep(class, |sweep| unsafe { sweep.start(slab, class, owner) });
         Ok(())
     }
 
@@ -221,7 +221,7 @@ impl Heap {
                     None
                 }),
             Err(slab) => {
-                let slab = slab.open(self.record().addr());
+                let slab = slab.open(self.record().addr(), false);
                 let run = slab.held().take_committed();
                 match run {
                     Some(_) => slab.shut().go_home(),

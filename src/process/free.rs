@@ -70,10 +70,21 @@ pub unsafe fn free_flagged(addr: usize, class: Class) {
     // SAFETY: the slot is the caller's, and the record this thread's or never leased.
     unsafe {
         let (slot, record) = (Slot::at(addr, class), thread::record());
-        let flags = slot.state().flags();
-        if flags.are_hot() && record.keep_hot(&slot, addr, class) {
+        if slot.state().flags().are_hot() && record.keep_hot(&slot, addr, class) {
             return;
         }
+        free_cold(addr, class, record);
+    }
+}
+
+/// # Safety
+/// As for [`free_flagged`]. The record is [`thread::record`].
+#[inline(never)]
+unsafe extern "C" fn free_cold(addr: usize, class: Class, record: &Record) {
+    // SAFETY: the slot is the caller's.
+    unsafe {
+        let slot = Slot::at(addr, class);
+        let flags = slot.state().flags();
         if flags.want_report() || flags.want_tick() {
             return report(addr, class, record);
         }

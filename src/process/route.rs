@@ -56,12 +56,33 @@ unsafe extern "C" fn refill(
     record: &'static Record,
     bits: u64,
 ) -> Option<NonNull<u8>> {
+    // SAFETY: the class is small, and the record is this thread's or is never leased.
+    unsafe {
+        core::hint::assert_unchecked(index < SMALL_CLASSES);
+        if let Some(mut inside) = record.try_enter()
+            && let Some(slot) = inside.pop_hot(Class::at(index))
+        {
+            return Some(slot);
+        }
+        sweep_on(index, limit, record, bits)
+    }
+}
+
+/// # Safety
+/// As for [`refill`].
+#[inline(never)]
+unsafe extern "C" fn sweep_on(
+    index: usize,
+    limit: Limit,
+    record: &'static Record,
+    bits: u64,
+) -> Option<NonNull<u8>> {
     // SAFETY: only this thread opens the gate. So if that is open now it was before, and the `pop`
     // failed because the run is empty.
     unsafe {
         core::hint::assert_unchecked(index < SMALL_CLASSES);
         if let Some(mut inside) = record.try_enter()
-            && let Some(slot) = inside.refill(Class::at(index))
+            && let Some(slot) = inside.sweep_on(Class::at(index))
         {
             return Some(slot);
         }

@@ -3,22 +3,23 @@
 //! A sweep finds temporaries again only where they lie close together. In an old heap, and for bigger
 //! objects in any, it would hand out one cold hole after another.
 
-use crate::class::{ALL_HOT_SLOTS, CLASSES, Class};
+use crate::class::{CLASSES, Class};
+use crate::config::HOT_SLOTS;
 use crate::slab;
 use crate::sys::sync::{Array, Cell, Relaxed, hint};
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
 /// The length of each class's stack. Atomic only so that a census on another thread can read it.
 pub type Lengths = Array<hint::AtomicU8, CLASSES>;
-/// The slots of all the stacks.
-pub type Slots = Array<Cell<usize>, ALL_HOT_SLOTS>;
+/// The places of one stack.
+pub type Places = Array<Cell<usize>, HOT_SLOTS>;
 
 /// One class's stack of reserved slots, for the thread that has entered its record.
 #[derive(Clone, Copy)]
 pub struct HotStack<'a> {
     pub(super) class: Class,
     pub(super) len: &'a hint::AtomicU8,
-    pub(super) slots: &'a Slots,
+    pub(super) places: &'a Places,
 }
 
 impl HotStack<'_> {
@@ -26,20 +27,23 @@ impl HotStack<'_> {
     /// `index` is less than the class's `hot_slots`.
     #[inline(always)]
     unsafe fn place(&self, index: u8) -> &Cell<usize> {
-        // SAFETY: `ALL_HOT_SLOTS` is the sum of every class's room.
-        unsafe { self.slots.get_unchecked(self.class.hot_before() + usize::from(index)) }
-    }
-
-    /// Whether no slot is kept.
-    #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        self.len.load(Relaxed) == 0
+        // SAFETY: no class has room for more than `HOT_SLOTS`.
+        unsafe { self.places.get_unchecked(usize::from(index)) }
     }
 
     /// The slot freed last.
     #[inline(always)]
     pub fn pop(self) -> Option<NonNull<u8>> {
+        self.pop_if(|| true)
+    }
+
+    /// The slot freed last, if there is one and `may` then says so.
+    #[inline(always)]
+    pub fn pop_if(self, may: impl FnOnce() -> bool) -> Option<NonNull<u8>> {
         let top = self.len.load(Relaxed).checked_sub(1)?;
+        if !may() {
+            return None;
+        }
         self.len.store(top, Relaxed);
         // SAFETY: `push` filled the places below the length, with slots, none of which is at zero.
         Some(unsafe { NonNull::new_unchecked(pointer(self.place(top).get())) })

@@ -28,7 +28,7 @@ pub struct Stock {
     blocks: HotBlocks,
     /// The slots of each small run that a visitor saw.
     pub(super) taken: [AtomicU64; SMALL_CLASSES],
-    hot_slots: hot::Slots,
+    hot_places: Array<hot::Places, CLASSES>,
 }
 
 /// The part of a stock that a light thread touches.
@@ -77,7 +77,11 @@ impl Entered {
     #[inline(always)]
     pub fn hot(&self, class: Class) -> HotStack<'_> {
         let stock = &self.record.stock;
-        HotStack { class, len: &stock.hot_lengths[class.index()], slots: &stock.hot_slots }
+        HotStack {
+            class,
+            len: &stock.hot_lengths[class.index()],
+            places: &stock.hot_places[class.index()],
+        }
     }
 
     /// The hot blocks.
@@ -107,18 +111,23 @@ impl Entered {
         classes.set(classes.get() & !(1 << index) | u64::from(untouched) << index);
     }
 
-    /// The usual way to allocate once a small run is empty: from the hot stack, or else by sweeping on.
-    /// It calls nothing, and gives up if it is time for a tick or for another slab.
+    /// Hands out the slot freed last, unless it is time for a tick.
+    #[inline(always)]
+    pub fn pop_hot(&mut self, class: Class) -> Option<NonNull<u8>> {
+        self.hot(class).pop_if(
+            #[inline(always)]
+            || self.record.pace.count(1),
+        )
+    }
+
+    /// The usual way to replace an empty run: sweeps on, and hands out the first slot. It calls nothing,
+    /// and gives up if it is time for a tick or for another slab.
     ///
     /// # Safety
-    /// The class is small, and its run is empty.
+    /// The class's run is empty.
     #[inline(always)]
-    pub unsafe fn refill(&mut self, class: Class) -> Option<NonNull<u8>> {
-        let (pace, hot) = (&self.record.pace, self.hot(class));
-        if !hot.is_empty() {
-            return if pace.count(1) { hot.pop() } else { None };
-        }
-        if !pace.count(GROUP as i32) {
+    pub unsafe fn sweep_on(&mut self, class: Class) -> Option<NonNull<u8>> {
+        if !self.record.pace.count(GROUP as i32) {
             return None;
         }
         // SAFETY: a class's sweep has slabs of that class (rule 6), and so does its run.

@@ -1,16 +1,19 @@
 //! The sweep: how a heap turns one class's slab in hand into runs.
 
 use crate::class::Class;
-use crate::config::{GROUP, LOOK_BACK_BYTES, YIELD_DIVISOR};
+use crate::config::{AGED_SLABS, GROUP, LOOK_BACK_BYTES, YIELD_DIVISOR};
 use crate::slab::run::Run;
-use crate::slab::{HeldSlab, OpenSlab};
+use crate::slab::{HeldSlab, OpenSlab, SlotGroup};
+use core::convert::identity;
 
 /// One heap's sweep through the slabs of one class.
 #[derive(Default)]
 pub struct Sweep {
     hand: Option<OpenSlab>,
     /// Slots found in the slab in hand.
-    found: u32,
+    found: u16,
+    /// Above zero while the class counts as aged, and so has hot slabs.
+    age: u8,
     /// By how many slots recent sweeps fell short of a worthwhile yield.
     debt: u32,
     /// The next group to scan.
@@ -19,6 +22,18 @@ pub struct Sweep {
     anchor: u8,
     /// How many groups past the anchor the sweep goes before it looks back.
     stride: u16,
+}
+
+/// A group's free slots, their number, and the group.
+///
+/// # Safety
+/// `class` is the slab's, and has this group.
+#[inline(always)]
+unsafe fn scan(slab: &HeldSlab, class: Class, group: usize) -> (u64, u32, SlotGroup) {
+    // SAFETY: the caller vouches for both, and uses the group while it holds the slab.
+    let slots = unsafe { slab.slots(class, group) };
+    let free = slots.free();
+    (free, if free == u64::MAX { 64 } else { free.count_ones() }, slots)
 }
 
 /// Whether these are most of the slots that a group of the class can have.
@@ -37,12 +52,11 @@ impl Sweep {
         let slab = self.hand.as_ref()?.held();
         let (mut group, anchor) = (self.next as usize, self.anchor as usize);
         let (free, count, slots) = 'found: {
-            let scan = |group| {
-                // SAFETY: the caller vouches for the class, and the slab has each group scanned.
-                let slots = unsafe { slab.slots(class, group) };
-                let free = slots.free();
-                (free, if free == u64::MAX { 64 } else { free.count_ones() }, slots)
-            };
+            // SAFETY: the caller vouches for the class, and the slab has each group scanned.
+            let scan = identity(
+                #[inline(always)]
+                |group| unsafe { scan(slab, class, group) },
+            );
             // Temporaries are free again by now, and still in cache: go back to them. The looks
             // grow rarer with distance, since each may pull a line from a thread that is freeing.
             if self.stride != 0 && group >= class.groups().min(anchor + self.stride as usize) {
@@ -73,7 +87,7 @@ impl Sweep {
             return None;
         };
         self.next = group as u8 + 1;
-        self.found = self.found.saturating_add(count);
+        self.found = self.found.saturating_add(count as u16);
         // SAFETY: we hold the slab, which is all committed, and have just seen these slots free.
         let run = unsafe { slots.take(free) };
         Some(run.prefetching(is_most(count, class) & class.may_prefetch(group)))
@@ -81,25 +95,37 @@ impl Sweep {
 
     /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.
     ///
-    /// A small slab that is mostly live is hot from now on, if its class `is_big`: its holes are far
-    /// apart, and the next sweep is a long way off. One that other threads free into stays as it is.
+    /// A class that `is_big` counts as aged while its sweeps keep finding slabs mostly live: the holes
+    /// are then far apart, and the next sweep of a slab is a long way off. Frees from other threads
+    /// cannot use the hot stack, and so do not start that.
     pub fn finish(&mut self, class: Class, is_big: bool) -> bool {
         let Some(slab) = self.hand.take() else { return false };
-        let is_aged = is_big && 2 * self.found as usize <= class.slots();
-        let hot = !class.is_small() || is_aged && (slab.is_hot() || !slab.is_freed_elsewhere());
-        slab.close(hot);
+        let is_aged = is_big
+            && 2 * self.found as usize <= class.slots()
+            && (self.age > 0 || !slab.is_freed_elsewhere());
+        self.age = if is_aged { AGED_SLABS } else { self.age.saturating_sub(1) };
+        slab.close(self.is_hot(class));
         let expected = class.slots().div_ceil(YIELD_DIVISOR) as u32;
-        self.debt = self.debt.saturating_add(expected).saturating_sub(self.found);
+        self.debt = self.debt.saturating_add(expected).saturating_sub(self.found.into());
         self.found as usize >= class.slots()
+    }
+
+    fn is_hot(&self, class: Class) -> bool {
+        self.age > 0 || !class.is_small()
     }
 
     /// Starts on another slab, for the heap whose record is at `owner`.
     ///
     /// # Safety
     /// The slab has no purged page (rule 11).
-    pub unsafe fn start(&mut self, slab: HeldSlab, owner: usize) {
+    pub unsafe fn start(&mut self, slab: HeldSlab, class: Class, owner: usize) {
         debug_assert!(self.hand.is_none() && slab.purged_bytes() == 0);
-        *self = Sweep { hand: Some(slab.open(owner)), debt: self.debt, ..Sweep::default() };
+        *self = Sweep {
+            hand: Some(slab.open(owner, self.is_hot(class))),
+            debt: self.debt,
+            age: self.age,
+            ..Sweep::default()
+        };
     }
 
     /// Whether sweeping this class's `slabs` slabs has been too poor for too long, so that an empty

@@ -104,13 +104,12 @@ impl HeldSlab {
         }
     }
 
-    /// Asks to hear of frees, ahead of a sweep by the heap whose record is at `owner`. A medium slab
-    /// is always hot, and a small one stays as it was.
-    pub fn open(self, owner: usize) -> OpenSlab {
+    /// Asks to hear of frees, ahead of a sweep by the heap whose record is at `owner`.
+    pub fn open(self, owner: usize, hot: bool) -> OpenSlab {
         let state = self.state();
         self.descriptor().free_pages.store(0, Relaxed);
         state.owner.set(owner);
-        state.open(!self.class().is_small() || state.flags().are_hot());
+        state.open(hot);
         OpenSlab(self)
     }
 

@@ -41,7 +41,9 @@ impl Thread {
         let quick = unsafe {
             if class.is_small() {
                 record.pop(class).map(Some).unwrap_or_else(|bits| {
-                    let slot = record.try_enter().and_then(|mut inside| inside.refill(class));
+                    let slot = record.try_enter().and_then(|mut inside| {
+                        inside.pop_hot(class).or_else(|| inside.sweep_on(class))
+                    });
                     slot.or_else(|| {
                         record.put_back(class, bits);
                         None
