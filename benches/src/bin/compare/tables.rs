@@ -5,7 +5,7 @@ use std::iter;
 use comfy_table::{Table, presets};
 use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, TIMELINE_TICK, TIMELINE_TICKS};
-use granule_benches::workloads::{PERCENTILES, Sizes};
+use granule_workloads::{PERCENTILES, Sizes};
 
 use crate::cores;
 use crate::options::Section;
@@ -13,7 +13,7 @@ use crate::results::{FIRST_PERCENTILE, Measured, by_workload, groups};
 use crate::scenarios::SCENARIOS;
 
 const SUBJECT: &str = ALLOCATORS[0];
-const PEERS: &[&str] = ALLOCATORS.split_at(1).1;
+pub const PEERS: &[&str] = ALLOCATORS.split_at(1).1;
 
 pub fn render(results: &[Measured]) -> String {
     let mut text = format!(
@@ -38,6 +38,8 @@ fn section(group: &[Measured]) -> (&'static str, Vec<Table>) {
     let one = |table: fn(&[Measured]) -> Table| vec![table(group)];
     match group[0].case.section {
         Section::Speed => ("Global allocators: ns per allocation plus free", one(comparison)),
+        Section::Aged => ("Aged heaps: ns per allocation plus free", one(comparison)),
+        Section::Sweep => ("Buffers by size: ns", by_workload(group).map(comparison).collect()),
         Section::Sizes => ("Typed and mixed sizes swapped: ns", one(comparison)),
         Section::Interfaces => {
             ("Interfaces: ns; an allocator's name stands for std's `Box` on it", interfaces(group))
@@ -51,7 +53,10 @@ fn section(group: &[Measured]) -> (&'static str, Vec<Table>) {
             group.iter().map(latency).collect(),
         ),
         Section::Programs => ("Whole programs: ms", one(comparison)),
+        Section::AgedPrograms => ("Whole programs on an aged heap: ms", one(comparison)),
         Section::Peaks => ("Whole programs: peak resident MiB above the start", one(comparison)),
+        Section::Service => ("The session service", one(comparison)),
+        Section::ServiceMemory => ("The session service: resident MiB", one(comparison)),
         Section::Memory => ("Memory and faults; a trim does nothing on the peers", one(memory)),
         Section::Timeline => (
             "Resident MiB when 256 MiB is freed at 1 s and light use follows",
@@ -89,7 +94,9 @@ fn named_ratio(ratio: Option<(f64, &str)>) -> String {
 
 fn label(measured: &Measured) -> String {
     let mut label = measured.case.workload.to_owned();
-    if let Some(setting) = measured.case.setting {
+    if measured.case.section == Section::Sweep {
+        label += &format!(", {}", measured.size());
+    } else if let Some(setting) = &measured.case.setting {
         if setting.sizes == Sizes::Mixed {
             label += ", mixed";
         }
@@ -105,8 +112,11 @@ fn label(measured: &Measured) -> String {
 
 /// Enough to tell a row from the others of its table.
 fn short_label(measured: &Measured) -> String {
-    match (measured.case.section, measured.case.setting) {
-        (Section::Threads, Some(setting)) => format!("at {}", setting.threads),
+    match measured.case.section {
+        Section::Threads => format!("at {}", measured.threads()),
+        Section::Sweep => format!("at {}", measured.size()),
+        // These names are too long for a cell.
+        Section::Service | Section::ServiceMemory => String::new(),
         _ => measured.case.workload.into(),
     }
 }
@@ -160,17 +170,19 @@ fn summary(group: &[Measured], rivals: &[&str]) -> Option<(String, String)> {
     Some((format!("**{:.2}x**", mean.exp()), named_ratio(Some((*least, at)))))
 }
 
-fn interfaces(group: &[Measured]) -> Vec<Table> {
-    let costs = |mut names: Vec<&str>| {
-        names.retain(|name| columns(group).contains(name));
-        let mut table = table("", &names);
-        for measured in group.iter().filter(|_| !names.is_empty()) {
-            let cells = names.iter().map(|name| figure(measured.median(name, 0)));
-            table.add_row(row(&label(measured), cells));
-        }
-        table
-    };
+/// The costs of those of `names` that were measured, with no ratios.
+fn costs(group: &[Measured], mut names: Vec<&str>, title: fn(&Measured) -> String) -> Table {
+    names.retain(|name| columns(group).contains(name));
+    let mut table = table("", &names);
+    for measured in group.iter().filter(|_| !names.is_empty()) {
+        let cells = names.iter().map(|name| figure(measured.median(name, 0)));
+        table.add_row(row(&title(measured), cells));
+    }
+    table
+}
 
+fn interfaces(group: &[Measured]) -> Vec<Table> {
+    let costs = |names: Vec<&str>| costs(group, names, label);
     let duels: [(&str, &str, &[&str]); 7] = [
         ("box / best peer", "box", PEERS),
         ("ring / box", "ring", &["box"]),
@@ -221,15 +233,9 @@ fn timeline(measured: &Measured) -> Table {
 }
 
 fn memory(group: &[Measured]) -> Table {
-    let names = columns(group);
-    let mut table = table("", names.iter().chain(&["granule's target"]));
-    for measured in group {
+    costs(group, columns(group), |measured| {
         let scenario = SCENARIOS.iter().find(|it| it.name == measured.case.workload);
         let scenario = scenario.expect("the plan came from this list");
-        let results = names.iter().map(|name| measured.median(name, 0));
-        let cells = results.chain([Some(scenario.target)]).map(figure);
-        let title = format!("{} ({})", scenario.description, scenario.unit);
-        table.add_row(row(&title, cells));
-    }
-    table
+        format!("{} ({})", scenario.description, scenario.unit)
+    })
 }

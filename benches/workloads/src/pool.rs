@@ -1,6 +1,9 @@
 //! What a workload needs from an allocator.
 
+use std::iter;
 use std::ops::Range;
+
+use super::{Job, Outcome, run_typed};
 
 /// A value that carries a stamp. It owns nothing by the time it is freed.
 pub trait Object: Send + Sync + 'static {
@@ -35,6 +38,13 @@ pub struct Demand {
     pub short_lived: bool,
 }
 
+impl Demand {
+    /// One pool for each thread.
+    pub fn per_thread<P>(self, open: impl FnMut() -> P) -> Vec<P> {
+        iter::repeat_with(open).take(self.threads).collect()
+    }
+}
+
 /// One thread's access to an allocator.
 ///
 /// The workloads keep to their [`Demand`], give each handle back to one of the pools that were
@@ -58,11 +68,7 @@ pub trait Pool: Send + Sized {
     fn make(&mut self, object: Self::Object) -> Self::Handle;
 
     /// Calls `last_use` on the object, then frees it.
-    fn free(
-        &mut self,
-        handle: Self::Handle,
-        last_use: impl FnOnce(&mut Self, &mut Self::Object) -> u64,
-    ) -> u64;
+    fn free(&mut self, handle: Self::Handle, last_use: impl LastUse<Self>) -> u64;
 
     /// Frees an object and returns its stamp.
     #[inline]
@@ -84,8 +90,42 @@ pub trait Pool: Send + Sized {
     }
 }
 
+/// What is done with an object of pool `P` just before it is freed.
+pub trait LastUse<P: Pool>: FnOnce(&mut P, &mut P::Object) -> u64 {}
+
+impl<P: Pool, F: FnOnce(&mut P, &mut P::Object) -> u64> LastUse<P> for F {}
+
 /// A way to allocate objects of any one type.
 pub trait Interface: 'static {
     /// Its pool for objects of type `T`.
-    type Pool<T: Object>: Pool<Object = T>;
+    type Pool<T: Object>: Pool<Object = T> + 'static;
+}
+
+/// Declares `$name`, the interface whose pool for objects of type `T` is `$pool`.
+#[macro_export]
+macro_rules! interface {
+    ($name:ident, $pool:ty) => {
+        pub(super) struct $name;
+
+        impl $crate::Interface for $name {
+            type Pool<T: $crate::Object> = $pool;
+        }
+    };
+}
+
+/// A named way to allocate.
+#[derive(Clone, Copy)]
+pub struct Contender {
+    /// Its name on a worker's command line.
+    pub name: &'static str,
+    /// Runs a job, unless the workload does not suit it.
+    pub run: fn(&Job) -> Option<Outcome>,
+}
+
+impl Contender {
+    /// The contender that runs jobs through `I`.
+    pub const fn typed<I: Interface>(name: &'static str) -> Self {
+        let run = run_typed::<I>;
+        Self { name, run }
+    }
 }
