@@ -91,9 +91,9 @@ impl<T> BoundedRing<T> {
 
     /// Moves `value` into the ring, once there is room for it and for all who waited before.
     ///
-    /// The future joins the queue when it is first polled, and is `Send` if `T` is. Dropping it drops
-    /// `value`, and passes on any place that it had been handed. One that is neither polled nor
-    /// dropped keeps that place.
+    /// The future joins the queue when it is first polled, which may spin for some microseconds first.
+    /// It is `Send` if `T` is. Dropping it drops `value`, and passes on any place that it had been
+    /// handed. One that is neither polled nor dropped keeps that place.
     ///
     /// ```
     /// # tokio::runtime::Runtime::new().unwrap().block_on(async {

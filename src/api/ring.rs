@@ -13,7 +13,8 @@ use core::ptr::NonNull;
 ///
 /// It suits objects that die soon after they are made. One that lives longer, or is forgotten, is
 /// stepped round and costs its own slot only. Handles are ordinary [`Box`]es: any thread drops
-/// them, and they may outlive the ring.
+/// them, and they may outlive the ring. For an exact bound that can be waited on, use a
+/// [`BoundedRing`](crate::BoundedRing).
 ///
 /// Once built, a ring takes no lock, makes no system call, takes no page fault and never grows.
 /// (A thread's first allocation from granule, of any kind, sets up that thread's heap record.)
@@ -71,7 +72,7 @@ impl<T> Ring<T> {
 
     /// Moves `value` to the next free slot, or gives it back if there is none.
     ///
-    /// The work is bounded by one look at each slot's marker, which is what a refusal costs.
+    /// A full ring remembers that it is, so refusals are quick at any size.
     #[inline(always)]
     pub fn try_alloc(&self, value: T) -> Result<Box<T>, Full<T>> {
         match self.slot() {

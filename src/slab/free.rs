@@ -6,6 +6,7 @@ use super::markers::{self, Marker, WORD};
 use super::state::State;
 use crate::class::Class;
 use crate::config::{BIG_PROCESS, ROW, SEGMENT, SLAB};
+use crate::sys::sync::unlikely;
 
 /// A live slot that its holder is about to free. It keeps its slab formatted until then (rule 5).
 #[must_use]
@@ -59,27 +60,34 @@ impl Slot {
     }
 }
 
-/// Frees a slot, from any thread.
+/// Frees a slot, from any thread. A ring's hook does not hear of it.
 ///
 /// # Safety
 /// The caller owns the slot of `class` at `addr`, and gives it up.
 #[inline(always)]
 pub unsafe fn free(addr: usize, class: Class) {
-    // SAFETY: the one slot is the caller's.
-    unsafe { free_adjacent(addr, 1, class) }
+    // SAFETY: the one slot is the caller's, and is freed in one of the two ways.
+    unsafe { free_adjacent(addr, 1, class, || Slot::at(addr, class).mark()) }
 }
 
+/// If the slab has a ring's hook, this leaves the slots to `if_hooked`.
+///
 /// # Safety
 /// The caller gives up `count` adjacent slots of one slab of `class`, and at least one.
 #[inline(always)]
-unsafe fn free_adjacent(addr: usize, count: usize, class: Class) {
+unsafe fn free_adjacent(addr: usize, count: usize, class: Class, if_hooked: impl FnOnce()) {
     // SAFETY: the slots keep their slab formatted until their markers are set (rule 3).
     unsafe {
         let first = Slot::at(addr, class);
-        if first.state().flags().want_report() {
-            report_and_free(first.slab, first.index, count, first.is_small);
+        let flags = first.state().flags();
+        if !(flags.want_report() || flags.are_hooked()) {
+            return markers::free_adjacent(first.marker(), count);
+        }
+        unlikely();
+        if flags.are_hooked() {
+            if_hooked();
         } else {
-            markers::free_adjacent(first.marker(), count);
+            report_and_free(first.slab, first.index, count, first.is_small);
         }
     }
 }
@@ -136,15 +144,15 @@ pub unsafe fn free_many(mut slots: &[*mut u8], class: Class, free_one: impl Fn(*
                 row.iter().zip(steps).map(|(slot, step)| slot.addr().wrapping_sub(step) ^ first);
             index + row.len() <= class.slots() && gaps.fold(0, |any, gap| any | gap) == 0
         };
-        // SAFETY: the first slot is the caller's, and is not freed here.
-        let is_hooked = unsafe { Slot::at(first, class) }.state().flags().are_hooked();
+        let singly = || row.iter().for_each(|&slot| free_one(slot));
         // SAFETY: the slots are the caller's, and have just been found adjacent in one slab. The first
         // two arms differ in what the compiler knows of the length.
-        match row.first_chunk::<ROW>() {
-            _ if is_hooked => row.iter().for_each(|&slot| free_one(slot)),
-            Some(whole) if adjacent(whole) => unsafe { free_adjacent(first, ROW, class) },
-            None if adjacent(row) => unsafe { free_adjacent(first, row.len(), class) },
-            _ => row.iter().for_each(|&slot| free_one(slot)),
+        unsafe {
+            match row.first_chunk::<ROW>() {
+                Some(whole) if adjacent(whole) => free_adjacent(first, ROW, class, singly),
+                None if adjacent(row) => free_adjacent(first, row.len(), class, singly),
+                _ => singly(),
+            }
         }
     }
 }

@@ -1,0 +1,137 @@
+//! Messages from a task to another thread under a bound: `BoundedRing` against a box from each peer
+//! with a tokio permit beside it. The time is for one message.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::collections::VecDeque;
+use std::hint::{black_box, spin_loop};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use criterion::Criterion;
+use tokio::sync::{Semaphore, mpsc};
+
+type Message = [u64; 6];
+
+/// Messages that the queue between the threads holds.
+const QUEUE: usize = 1024;
+/// Messages that may be alive.
+const BOUND: usize = 4 * QUEUE;
+
+#[derive(Clone, Copy)]
+struct Case {
+    /// How many of its latest messages the consumer keeps alive, which fills the ring.
+    kept: usize,
+    /// Whether the queue is tokio's channel, rather than one that both sides spin on.
+    by_channel: bool,
+}
+
+/// What std's `Box` would be with `A` as the global allocator.
+struct PeerBox<A: GlobalAlloc + 'static>(NonNull<Message>, &'static A);
+
+// SAFETY: a box owns its message, and any thread may use a global allocator.
+unsafe impl<A: GlobalAlloc + Sync> Send for PeerBox<A> {}
+
+impl<A: GlobalAlloc> PeerBox<A> {
+    fn new(peer: &'static A, message: Message) -> Self {
+        // SAFETY: the layout has a size, and the memory is written as the type that it is for.
+        unsafe {
+            let memory = NonNull::new(peer.alloc(Layout::new::<Message>())).unwrap().cast();
+            memory.write(message);
+            PeerBox(memory, peer)
+        }
+    }
+
+    fn first(&self) -> u64 {
+        // SAFETY: the message is initialised, and ours.
+        unsafe { self.0.as_ref()[0] }
+    }
+}
+
+impl<A: GlobalAlloc> Drop for PeerBox<A> {
+    fn drop(&mut self) {
+        // SAFETY: the allocator made this memory, with this layout.
+        unsafe { self.1.dealloc(self.0.as_ptr().cast(), Layout::new::<Message>()) };
+    }
+}
+
+fn with_permit(peer: &'static (impl GlobalAlloc + Sync), case: Case, count: u64) -> Duration {
+    let semaphore = Arc::new(Semaphore::new(BOUND));
+    let make = async |n| {
+        let permit = Arc::clone(&semaphore).acquire_owned().await.unwrap();
+        (PeerBox::new(peer, [n; 6]), permit)
+    };
+    pass(case, count, make, |(boxed, _)| boxed.first())
+}
+
+fn with_ring(case: Case, count: u64) -> Duration {
+    let ring = granule::BoundedRing::<Message>::new(BOUND);
+    pass(case, count, async |n| ring.alloc([n; 6]).await, |boxed| boxed[0])
+}
+
+/// Makes `count` messages in a task, and reads and drops them on another thread.
+fn pass<M: Send>(
+    case: Case,
+    count: u64,
+    make: impl AsyncFn(u64) -> M,
+    read: impl Fn(&M) -> u64 + Send,
+) -> Duration {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let (mut push, mut pop) = rtrb::RingBuffer::new(QUEUE);
+    let (send, mut receive) = mpsc::channel(QUEUE);
+    let consume = move || {
+        let mut kept = VecDeque::with_capacity(case.kept + 1);
+        for n in 0..count {
+            while !case.by_channel && pop.is_empty() {
+                spin_loop();
+            }
+            let message = if case.by_channel { receive.blocking_recv() } else { pop.pop().ok() };
+            let message = black_box(message.unwrap());
+            assert_eq!(read(&message), n);
+            kept.push_back(message);
+            if kept.len() > case.kept {
+                kept.pop_front();
+            }
+        }
+    };
+    let produce = async {
+        for n in 0..count {
+            let message = make(n).await;
+            if case.by_channel {
+                assert!(send.send(message).await.is_ok());
+                continue;
+            }
+            while push.is_full() {
+                spin_loop();
+            }
+            assert!(push.push(message).is_ok());
+        }
+    };
+    let start = Instant::now();
+    thread::scope(|scope| {
+        scope.spawn(consume);
+        runtime.block_on(produce);
+    });
+    start.elapsed()
+}
+
+fn main() {
+    let brief = Duration::from_millis(500);
+    let criterion = Criterion::default().warm_up_time(brief).measurement_time(brief);
+    let mut criterion = criterion.sample_size(10).configure_from_args();
+    for (queue, by_channel) in [("spin", false), ("channel", true)] {
+        for (name, kept) in [("room", 0), ("256-left", BOUND - 256), ("16-left", BOUND - 16)] {
+            let case = Case { kept, by_channel };
+            let mut group = criterion.benchmark_group(format!("{queue}/{name}"));
+            let mut time = |name: &str, run: &dyn Fn(u64) -> Duration| {
+                group.bench_function(name, |bencher| bencher.iter_custom(run));
+            };
+            time("ring", &|count| with_ring(case, count));
+            time("mimalloc", &|count| with_permit(&mimalloc::MiMalloc, case, count));
+            time("snmalloc", &|count| with_permit(&snmalloc_rs::SnMalloc, case, count));
+            time("jemalloc", &|count| with_permit(&tikv_jemallocator::Jemalloc, case, count));
+            time("rusty_alloc", &|count| with_permit(&rusty_alloc_api::RustyAlloc, case, count));
+        }
+    }
+}
