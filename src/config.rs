@@ -66,6 +66,8 @@ pub const YIELD_DIVISOR: usize = 6;
 /// A class with this many slabs is big: it takes its page faults a slab at a time, sheds its empty
 /// slabs, and uses its hot stack.
 pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
+/// A small slab stays hot until its heap has found this many slots in later ones.
+pub const RECENT_SLOTS: u32 = 128;
 /// A class is no longer aged once this many slabs in a row have been mostly free.
 pub const AGED_SLABS: u8 = 12;
 

@@ -93,8 +93,23 @@ impl Record {
     /// has not entered, or nobody has ever had the lease.
     #[inline(always)]
     pub unsafe fn keep_hot(&'static self, slot: &Slot, addr: usize, class: Class) -> bool {
-        slot.state().owner.get() == self.addr()
-            // SAFETY: the lease and the slot are the caller's.
-            && unsafe { self.try_enter().is_some_and(|inside| inside.hot(class).push(addr)) }
+        let state = slot.state();
+        if state.owner.get() != self.addr() {
+            return false;
+        }
+        // SAFETY: the lease is the caller's.
+        let Some(mut inside) = (unsafe { self.try_enter() }) else { return false };
+        if class.is_small()
+            && !inside.with_sweep(
+                class,
+                #[inline(always)]
+                |sweep| sweep.is_recent(state),
+            )
+        {
+            state.cool();
+            return false;
+        }
+        // SAFETY: the slot is the caller's, and of this class.
+        unsafe { inside.hot(class).push(addr) }
     }
 }

@@ -1,9 +1,10 @@
 //! The sweep: how a heap turns one class's slab in hand into runs.
 
 use crate::class::Class;
-use crate::config::{AGED_SLABS, GROUP, LOOK_BACK_BYTES, YIELD_DIVISOR};
+use crate::config::{AGED_SLABS, GROUP, LOOK_BACK_BYTES, RECENT_SLOTS, YIELD_DIVISOR};
 use crate::slab::run::Run;
-use crate::slab::{HeldSlab, OpenSlab, SlotGroup};
+use crate::slab::{HeldSlab, OpenSlab, SlotGroup, State};
+use crate::sys::sync::Relaxed;
 use core::convert::identity;
 
 /// One heap's sweep through the slabs of one class.
@@ -16,6 +17,8 @@ pub struct Sweep {
     age: u8,
     /// By how many slots recent sweeps fell short of a worthwhile yield.
     debt: u32,
+    /// Slots found in all the slabs before it, wrapping round.
+    swept: u32,
     /// The next group to scan.
     next: u8,
     /// The first group of this sweep that was mostly free, if `stride` is not zero.
@@ -104,10 +107,18 @@ impl Sweep {
             && 2 * self.found as usize <= class.slots()
             && (self.age > 0 || !slab.is_freed_elsewhere());
         self.age = if is_aged { AGED_SLABS } else { self.age.saturating_sub(1) };
+        self.swept = self.swept.wrapping_add(self.found.into());
+        slab.held().state().swept_at.store(self.swept, Relaxed);
         slab.close(self.is_hot(class));
         let expected = class.slots().div_ceil(YIELD_DIVISOR) as u32;
         self.debt = self.debt.saturating_add(expected).saturating_sub(self.found.into());
         self.found as usize >= class.slots()
+    }
+
+    /// Whether a slab with this state is one of the last few to be swept.
+    #[inline(always)]
+    pub fn is_recent(&self, state: &State) -> bool {
+        self.swept.wrapping_sub(state.swept_at.load(Relaxed)) < RECENT_SLOTS
     }
 
     fn is_hot(&self, class: Class) -> bool {
@@ -120,7 +131,9 @@ impl Sweep {
     /// The slab has no purged page (rule 11).
     pub unsafe fn start(&mut self, slab: HeldSlab, class: Class, owner: usize) {
         debug_assert!(self.hand.is_none() && slab.purged_bytes() == 0);
+        slab.state().swept_at.store(self.swept, Relaxed);
         *self = Sweep {
+            swept: self.swept,
             hand: Some(slab.open(owner, self.is_hot(class))),
             debt: self.debt,
             age: self.age,

@@ -81,6 +81,8 @@ pub struct State {
     flags: AtomicU8,
     /// Whether the last free to be reported came from another thread than the owner.
     freed_elsewhere: hint::AtomicU8,
+    /// How far the owner's sweep had come when it last had the slab in hand.
+    pub swept_at: hint::AtomicU32,
     /// The address of the record whose heap last began to sweep the slab, or zero.
     pub owner: Gauge,
     existence: Existence,
@@ -163,6 +165,11 @@ impl State {
     /// disturbed by a change that follows a later call.
     pub fn unhook(&self, hook: Hook) -> bool {
         self.byte().fetch_and(!(hook as u8), AcqRel) & hook as u8 != 0
+    }
+
+    /// A freer says that the slab is no longer hot.
+    pub fn cool(&self) {
+        self.byte().fetch_and(!HOT, Relaxed);
     }
 
     /// The holder has every free read the clock, until the slab is next opened.
