@@ -63,11 +63,13 @@ pub const LOOK_BACK_BYTES: usize = 4 << 10;
 pub const PREFETCH_BYTES: usize = 1 << 10;
 /// A class grows when its sweeps keep finding less than one slot in this many free.
 pub const YIELD_DIVISOR: usize = 6;
+/// The same for a big class, whose slack costs more.
+pub const BIG_YIELD_DIVISOR: usize = 6;
 /// A class with this many slabs is big: it takes its page faults a slab at a time, sheds its empty
-/// slabs, and uses its hot stack.
+/// slabs, and may count as aged.
 pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
 /// A small slab stays hot until its heap has found this many slots in later ones.
-pub const RECENT_SLOTS: u32 = 128;
+pub const RECENT_SLOTS: u32 = 512;
 /// A class is no longer aged once this many slabs in a row have been mostly free.
 pub const AGED_SLABS: u8 = 12;
 

@@ -116,7 +116,7 @@ impl Heap {
     fn change_slab(&mut self, class: Class, limit: Limit) -> bool {
         let (supply, home) = (&self.pool.supply, self.record().home(class));
         let is_big = is_big(home, class);
-        let was_empty = self.inside.with_sweep(class, |sweep| sweep.finish(class, is_big));
+        let was_empty = self.inside.finish_sweep(class, is_big);
         home.needed_at.set(supply.budget.growth.get());
 
         // If slabs come back before the queued ones are needed, the queue is too long: a small
@@ -131,7 +131,8 @@ impl Heap {
             }
         }
 
-        let is_starved = self.inside.with_sweep(class, |it| it.is_starved(class, home.slabs.get()));
+        let is_starved =
+            self.inside.with_sweep(class, |it| it.is_starved(class, home.slabs.get(), is_big));
         let queued = if is_starved { None } else { home.pop() };
         let Some(slab) = queued.or_else(|| self.find_slab(class, limit)) else { return false };
         self.take_in_hand(slab, class, limit).map_err(HeldSlab::go_home).is_ok()
@@ -217,7 +218,7 @@ impl Heap {
                 .inside
                 .with_sweep(class, |sweep| unsafe { sweep.next_run(class) })
                 .or_else(|| {
-                    self.inside.with_sweep(class, |sweep| sweep.finish(class, false));
+                    self.inside.finish_sweep(class, false);
                     None
                 }),
             Err(slab) => {

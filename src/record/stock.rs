@@ -20,6 +20,8 @@ pub struct Stock {
     hot_lengths: hot::Lengths,
     /// A bit for each medium class whose run has never been written to.
     untouched: Cell<u64>,
+    /// A bit for each small class that is big and aged.
+    aged: Cell<u64>,
     /// The heap that a slab was last adopted from.
     donor: Cell<Option<&'static Record>>,
     /// The round of upkeep in which the lessee last emptied the stock.
@@ -103,6 +105,22 @@ impl Entered {
             #[inline(always)]
             |sweep| work(unsafe { &mut *sweep }),
         )
+    }
+
+    /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.
+    ///
+    /// A class of few slabs stays in cache without a hot stack. But beside aged classes it had better
+    /// have one too, or the processor cannot guess which way an object of a random size will go.
+    pub fn finish_sweep(&mut self, class: Class, is_big: bool) -> bool {
+        let aged = &self.record.stock.aged;
+        let others = aged.get() & !(1 << class.index());
+        self.with_sweep(class, |sweep| {
+            let was_empty = sweep.finish(class, is_big, is_big || others != 0);
+            aged.set(
+                others | u64::from(is_big && class.is_small() && sweep.is_aged()) << class.index(),
+            );
+            was_empty
+        })
     }
 
     /// Says whether the slots of the class's next run have never been written to.

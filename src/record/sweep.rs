@@ -1,7 +1,9 @@
 //! The sweep: how a heap turns one class's slab in hand into runs.
 
 use crate::class::Class;
-use crate::config::{AGED_SLABS, GROUP, LOOK_BACK_BYTES, RECENT_SLOTS, YIELD_DIVISOR};
+use crate::config::{
+    AGED_SLABS, BIG_YIELD_DIVISOR, GROUP, LOOK_BACK_BYTES, RECENT_SLOTS, YIELD_DIVISOR,
+};
 use crate::slab::run::Run;
 use crate::slab::{HeldSlab, OpenSlab, SlotGroup, State};
 use crate::sys::sync::Relaxed;
@@ -37,6 +39,10 @@ unsafe fn scan(slab: &HeldSlab, class: Class, group: usize) -> (u64, u32, SlotGr
     let slots = unsafe { slab.slots(class, group) };
     let free = slots.free();
     (free, if free == u64::MAX { 64 } else { free.count_ones() }, slots)
+}
+
+fn yield_divisor(is_big: bool) -> usize {
+    if is_big { BIG_YIELD_DIVISOR } else { YIELD_DIVISOR }
 }
 
 /// Whether these are most of the slots that a group of the class can have.
@@ -98,19 +104,19 @@ impl Sweep {
 
     /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.
     ///
-    /// A class that `is_big` counts as aged while its sweeps keep finding slabs mostly live: the holes
+    /// A class that `may_age` counts as aged while its sweeps keep finding slabs mostly live: the holes
     /// are then far apart, and the next sweep of a slab is a long way off. Frees from other threads
     /// cannot use the hot stack, and so do not start that.
-    pub fn finish(&mut self, class: Class, is_big: bool) -> bool {
+    pub fn finish(&mut self, class: Class, is_big: bool, may_age: bool) -> bool {
         let Some(slab) = self.hand.take() else { return false };
-        let is_aged = is_big
+        let is_aged = may_age
             && 2 * self.found as usize <= class.slots()
-            && (self.age > 0 || !slab.is_freed_elsewhere());
+            && (self.is_aged() || !slab.is_freed_elsewhere());
         self.age = if is_aged { AGED_SLABS } else { self.age.saturating_sub(1) };
         self.swept = self.swept.wrapping_add(self.found.into());
         slab.held().state().swept_at.store(self.swept, Relaxed);
         slab.close(self.is_hot(class));
-        let expected = class.slots().div_ceil(YIELD_DIVISOR) as u32;
+        let expected = class.slots().div_ceil(yield_divisor(is_big)) as u32;
         self.debt = self.debt.saturating_add(expected).saturating_sub(self.found.into());
         self.found as usize >= class.slots()
     }
@@ -122,7 +128,7 @@ impl Sweep {
     }
 
     fn is_hot(&self, class: Class) -> bool {
-        self.age > 0 || !class.is_small()
+        self.is_aged() || !class.is_small()
     }
 
     /// Starts on another slab, for the heap whose record is at `owner`.
@@ -143,8 +149,13 @@ impl Sweep {
 
     /// Whether sweeping this class's `slabs` slabs has been too poor for too long, so that an empty
     /// slab is worth its memory.
-    pub fn is_starved(&self, class: Class, slabs: usize) -> bool {
-        self.debt as usize > slabs.saturating_mul(class.slots()) / YIELD_DIVISOR
+    pub fn is_starved(&self, class: Class, slabs: usize, is_big: bool) -> bool {
+        self.debt as usize > slabs.saturating_mul(class.slots()) / yield_divisor(is_big)
+    }
+
+    /// Whether the class counts as aged.
+    pub fn is_aged(&self) -> bool {
+        self.age > 0
     }
 
     /// Gives up the slab in hand, part swept, and forgets the debt that it would have paid off.
