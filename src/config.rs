@@ -61,10 +61,12 @@ pub const NO_56: bool = cfg!(all(target_arch = "x86_64", unix));
 pub const LOOK_BACK_BYTES: usize = 4 << 10;
 /// How far past each slot that it hands out a run prefetches.
 pub const PREFETCH_BYTES: usize = 1 << 10;
+/// How many of a run's slots an aged class prefetches as it reserves them.
+pub const PREFETCH_HOLES: usize = 8;
 /// A class grows when its sweeps keep finding less than one slot in this many free.
 pub const YIELD_DIVISOR: usize = 6;
 /// The same for a big class, whose slack costs more.
-pub const BIG_YIELD_DIVISOR: usize = 6;
+pub const BIG_YIELD_DIVISOR: usize = 20;
 /// A class with this many slabs is big: it takes its page faults a slab at a time, sheds its empty
 /// slabs, and may count as aged.
 pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);

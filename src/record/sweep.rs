@@ -96,6 +96,9 @@ impl Sweep {
             return None;
         };
         self.next = group as u8 + 1;
+        if self.is_aged() {
+            slots.prefetch(free, class);
+        }
         self.found = self.found.saturating_add(count as u16);
         // SAFETY: we hold the slab, which is all committed, and have just seen these slots free.
         let run = unsafe { slots.take(free) };
