@@ -1,5 +1,7 @@
 //! Messages from a task to another thread under a bound: `BoundedRing` against a box from each peer
-//! with a tokio permit beside it. The time is for one message.
+//! with a tokio permit beside it. It prints the median nanoseconds for a message.
+//!
+//! The contenders take turns, since where the OS puts the two threads changes every figure severalfold.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::collections::VecDeque;
@@ -9,7 +11,6 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use criterion::Criterion;
 use tokio::sync::{Semaphore, mpsc};
 
 type Message = [u64; 6];
@@ -18,6 +19,11 @@ type Message = [u64; 6];
 const QUEUE: usize = 1024;
 /// Messages that may be alive.
 const BOUND: usize = 4 * QUEUE;
+
+/// Messages in a run.
+const COUNT: u64 = 100_000;
+/// Runs of each contender.
+const ROUNDS: usize = 9;
 
 #[derive(Clone, Copy)]
 struct Case {
@@ -56,24 +62,23 @@ impl<A: GlobalAlloc> Drop for PeerBox<A> {
     }
 }
 
-fn with_permit(peer: &'static (impl GlobalAlloc + Sync), case: Case, count: u64) -> Duration {
+fn with_permit(peer: &'static (impl GlobalAlloc + Sync), case: Case) -> Duration {
     let semaphore = Arc::new(Semaphore::new(BOUND));
     let make = async |n| {
         let permit = Arc::clone(&semaphore).acquire_owned().await.unwrap();
         (PeerBox::new(peer, [n; 6]), permit)
     };
-    pass(case, count, make, |(boxed, _)| boxed.first())
+    pass(case, make, |(boxed, _)| boxed.first())
 }
 
-fn with_ring(case: Case, count: u64) -> Duration {
+fn with_ring(case: Case) -> Duration {
     let ring = granule::BoundedRing::<Message>::new(BOUND);
-    pass(case, count, async |n| ring.alloc([n; 6]).await, |boxed| boxed[0])
+    pass(case, async |n| ring.alloc([n; 6]).await, |boxed| boxed[0])
 }
 
-/// Makes `count` messages in a task, and reads and drops them on another thread.
+/// Makes [`COUNT`] messages in a task, and reads and drops them on another thread.
 fn pass<M: Send>(
     case: Case,
-    count: u64,
     make: impl AsyncFn(u64) -> M,
     read: impl Fn(&M) -> u64 + Send,
 ) -> Duration {
@@ -82,7 +87,7 @@ fn pass<M: Send>(
     let (send, mut receive) = mpsc::channel(QUEUE);
     let consume = move || {
         let mut kept = VecDeque::with_capacity(case.kept + 1);
-        for n in 0..count {
+        for n in 0..COUNT {
             while !case.by_channel && pop.is_empty() {
                 spin_loop();
             }
@@ -96,7 +101,7 @@ fn pass<M: Send>(
         }
     };
     let produce = async {
-        for n in 0..count {
+        for n in 0..COUNT {
             let message = make(n).await;
             if case.by_channel {
                 assert!(send.send(message).await.is_ok());
@@ -117,21 +122,25 @@ fn pass<M: Send>(
 }
 
 fn main() {
-    let brief = Duration::from_millis(500);
-    let criterion = Criterion::default().warm_up_time(brief).measurement_time(brief);
-    let mut criterion = criterion.sample_size(10).configure_from_args();
-    for (queue, by_channel) in [("spin", false), ("channel", true)] {
-        for (name, kept) in [("room", 0), ("256-left", BOUND - 256), ("16-left", BOUND - 16)] {
-            let case = Case { kept, by_channel };
-            let mut group = criterion.benchmark_group(format!("{queue}/{name}"));
-            let mut time = |name: &str, run: &dyn Fn(u64) -> Duration| {
-                group.bench_function(name, |bencher| bencher.iter_custom(run));
-            };
-            time("ring", &|count| with_ring(case, count));
-            time("mimalloc", &|count| with_permit(&mimalloc::MiMalloc, case, count));
-            time("snmalloc", &|count| with_permit(&snmalloc_rs::SnMalloc, case, count));
-            time("jemalloc", &|count| with_permit(&tikv_jemallocator::Jemalloc, case, count));
-            time("rusty_alloc", &|count| with_permit(&rusty_alloc_api::RustyAlloc, case, count));
+    type Contender = (&'static str, fn(Case) -> Duration);
+    let contenders: [Contender; 6] = [
+        ("no bound", |case| pass(case, async |n| granule::Box::new([n; 6]), |boxed| boxed[0])),
+        ("ring", with_ring),
+        ("mimalloc", |case| with_permit(&mimalloc::MiMalloc, case)),
+        ("snmalloc", |case| with_permit(&snmalloc_rs::SnMalloc, case)),
+        ("jemalloc", |case| with_permit(&tikv_jemallocator::Jemalloc, case)),
+        ("rusty_alloc", |case| with_permit(&rusty_alloc_api::RustyAlloc, case)),
+    ];
+    for (queue, by_channel) in [("spinning", false), ("channel", true)] {
+        for left in [BOUND, 256, 16] {
+            let case = Case { kept: BOUND - left, by_channel };
+            let mut rounds = [(); ROUNDS].map(|()| contenders.map(|(_, run)| run(case)));
+            print!("{queue:8} {left:4} left:");
+            for (index, (name, _)) in contenders.iter().enumerate() {
+                rounds.sort_by_key(|round| round[index]);
+                print!("  {name} {:4}", rounds[ROUNDS / 2][index].as_nanos() / u128::from(COUNT));
+            }
+            println!();
         }
     }
 }
