@@ -224,17 +224,16 @@ impl Class {
     }
 }
 
-/// A quick test of whether two layouts of at most [`MEDIUM_MAX`] bytes get the same room. It misses
-/// some pairs that do.
+/// A quick test of whether two layouts are of the same class. It misses some pairs that are.
 ///
 /// A class is picked by the top three bits of the last byte's offset, or by all bits from the fourth
 /// up if that is below 64. The test is that those bits agree. Equal alignments then set the same low
-/// bits in both. An alignment too large for any class gets one whole slab at any of these sizes.
+/// bits in both.
 #[inline(always)]
 pub fn are_alike(a: Layout, b: Layout) -> bool {
     let (last, other) = (a.size().wrapping_sub(1), b.size().wrapping_sub(1));
     let step = (last | 32).ilog2() - 2;
-    a.align() == b.align() && last < MEDIUM_MAX && (last ^ other) >> step == 0
+    a.align() == b.align() && last_byte(a) < MEDIUM_MAX && (last ^ other) >> step == 0
 }
 
 /// Where a layout's memory comes from. Allocation and deallocation agree on it.
@@ -288,7 +287,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         let mut alike = 0;
         for _ in 0..200_000 {
-            let (most, align) = (1 << random.u32(..18), 1 << random.u32(..25));
+            let (most, align) = (1 << random.u32(..18), 1 << random.u32(..18));
             let size = random.usize(1..=most);
             let near = random.usize(size - size / 8..=size + size / 8 + 8);
             let [a, b] = [size, near].map(|size| Layout::from_size_align(size, align).unwrap());

@@ -126,10 +126,18 @@ pub const TICKING_SLABS: usize = 8;
 
 /// Milliseconds between rounds of upkeep.
 pub const ROUND_MS: u32 = 200;
-/// Free memory is purged after this many milliseconds,
+/// Free memory is purged after this many milliseconds by default,
 pub const DECAY_MS: u32 = 2 * ROUND_MS;
-/// or after this many, as far as such memory has been needed again soon after it was purged.
-pub const LONGEST_DECAY_MS: u32 = 10_000;
+/// or after so many times as long, as far as such memory has been needed again soon after a purge.
+pub const LONGER_DELAY: u32 = 25;
+/// The longest delay that can be set.
+pub const MAX_DECAY_MS: u32 = 10 * 3_600_000;
+/// A purge is remembered for one or two periods of this many milliseconds.
+pub const PERIOD_MS: u32 = DECAY_MS * LONGER_DELAY;
+/// Milliseconds between rounds of upkeep while the process is over its soft limit.
+pub const URGENT_ROUND_MS: u32 = 10;
+/// Reclaiming that makes no room under the limit takes one part in this many of one thread's time.
+pub const RELIEF_SHARE: usize = 4;
 /// Microseconds after which one call stops doing upkeep.
 pub const SLICE_US: u64 = 1000;
 /// Upkeep that is freeing memory takes one part in this many of one thread's time,

@@ -65,6 +65,7 @@ impl Heap {
     /// Hands out a slot, and says whether it is known to be zero.
     pub fn alloc(&mut self, class: Class, limit: Limit) -> Option<(NonNull<u8>, bool)> {
         self.count(if class.is_small() { GROUP as i32 } else { BIGGER_OBJECTS });
+        self.admit(limit)?;
         if let Some(slot) = self.inside.pop_reserved(class) {
             return Some(slot);
         }
@@ -158,6 +159,10 @@ impl Heap {
             self.inside.donor().set(donor);
             slab
         };
+        // Where there is no room to grow, the shortage has its own ways to search.
+        if !pool.supply.budget.has_room(want.slabs * SLAB, limit) {
+            return pool.supply.reuse(want).map(|block| self.give_home(self.format(block, class)));
+        }
         let slab = (pool.supply.reuse(want).map(|block| self.format(block, class)))
             .or_else(adopt)
             .or_else(|| pool.grow(want).map(|block| self.format(block, class)))?;
@@ -186,21 +191,29 @@ impl Heap {
     #[cold]
     fn next_run_in_shortage(&mut self, class: Class, limit: Limit) -> Option<Run> {
         let want = Want::slab(class, limit);
-        let attempt = |heap: &mut Heap| {
-            heap.commandeer(class, limit).or_else(|| {
-                let slab = heap.format(heap.pool.take(want)?, class);
-                heap.first_run(heap.give_home(slab), class, limit)
+        self.commandeer(class, limit).or_else(|| {
+            self.retry(want.slabs * SLAB, limit, |heap| {
+                heap.commandeer(class, limit).or_else(|| {
+                    let slab = heap.format(heap.pool.take(want)?, class);
+                    heap.first_run(heap.give_home(slab), class, limit)
+                })
             })
-        };
-        self.commandeer(class, limit).or_else(|| self.retry(want.slabs * SLAB, limit, attempt))
+        })
     }
 
     /// Takes queued slabs from any heap until one has a free slot.
     fn commandeer(&mut self, class: Class, limit: Limit) -> Option<Run> {
         self.inside.set_untouched(class, false);
         loop {
-            let own = self.record().home(class).pop();
-            let slab = own.or_else(|| scavenge::commandeer(&self.pool.heaps, class))?;
+            let relief = &self.pool.relief;
+            let others = || match limit == Limit::Obey && relief.is_dry(class) {
+                true => None,
+                false => scavenge::commandeer(&self.pool.heaps, class),
+            };
+            let Some(slab) = self.record().home(class).pop().or_else(others) else {
+                relief.note_dry(class);
+                return None;
+            };
             if let Some(run) = self.first_run(self.give_home(slab), class, limit) {
                 return Some(run);
             }
@@ -238,13 +251,17 @@ impl Heap {
         self.count(TICK_OBJECTS / 8);
         let supply = &self.pool.supply;
         let reuse_hot = || self.inside.blocks().release(supply).then(|| supply.reuse(want))?;
-        (supply.reuse(want).or_else(reuse_hot).or_else(|| self.pool.grow(want)))
+        let grow = || {
+            supply.budget.has_room(want.slabs * SLAB, want.limit).then(|| self.pool.grow(want))?
+        };
+        (supply.reuse(want).or_else(reuse_hot).or_else(grow))
             .or_else(|| self.retry(want.slabs * SLAB, want.limit, |heap| heap.pool.take(want)))
     }
 
     /// Makes a large block, and returns its address.
     pub fn alloc_large(&mut self, layout: Layout, zeroed: bool, limit: Limit) -> Option<usize> {
         self.count(BIGGER_OBJECTS);
+        self.admit(limit)?;
         let supply = &self.pool.supply;
         if let Some(block) = self.inside.blocks().take(layout) {
             if zeroed {
@@ -289,6 +306,9 @@ impl Heap {
         mut attempt: impl FnMut(&mut Heap) -> Option<T>,
     ) -> Option<T> {
         let (pool, budget) = (self.pool, &self.pool.supply.budget);
+        if !budget.has_room(bytes.saturating_add(SLAB), limit) {
+            return self.relieve(attempt);
+        }
         self.empty();
         for free_more in [Pool::collect, Pool::purge, Pool::reclaim, Pool::purge] {
             free_more(pool);
@@ -296,13 +316,28 @@ impl Heap {
                 return Some(result);
             }
         }
-        if !budget.has_room(bytes.saturating_add(SLAB), limit) {
-            budget.limit_hits.add(1);
-            return None;
-        }
         budget.exhaustions.add(1);
         pool.supply.vacate();
         attempt(self)
+    }
+
+    /// Like [`Heap::retry`], where it is the soft limit that is in the way.
+    #[cold]
+    fn relieve<T>(&mut self, mut attempt: impl FnMut(&mut Heap) -> Option<T>) -> Option<T> {
+        self.pool.relieve(|number| {
+            if number == 0 {
+                self.empty();
+            }
+            attempt(self)
+        })
+    }
+
+    /// Refuses a request that obeys the limit, if the process is over it and cannot be brought back.
+    #[inline(always)]
+    fn admit(&mut self, limit: Limit) -> Option<()> {
+        let budget = &self.pool.supply.budget;
+        let is_within = || (limit == Limit::Ignore || !budget.is_over()).then_some(());
+        is_within().or_else(|| self.relieve(|_| is_within()))
     }
 
     /// Counts `objects` towards the next tick, and ticks if it is time.

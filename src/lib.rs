@@ -39,8 +39,10 @@ mod api;
 
 pub use api::bounded::BoundedRing;
 pub use api::boxed::Box;
-pub use api::control::{Reclaimer, set_soft_limit, trim};
+pub use api::control::{
+    Reclaimer, over_limit, set_huge_pages, set_purge_delay, set_soft_limit, trim,
+};
 pub use api::global::Granule;
 pub use api::ring::{Full, Ring};
-pub use api::stats::{ClassStats, class_stats, stats};
-pub use types::{ClassUse, RingError, RingStats, Stats};
+pub use api::stats::{ClassStats, allocated_bytes, class_stats, stats};
+pub use types::{BlockUse, ClassUse, HugePages, RingError, RingStats, Stats};

@@ -17,13 +17,15 @@ pub enum Limit {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Bytes taken from the OS and not given back. A slab counts in full from its first use, so
+    /// Bytes taken from the OS and not given back. A page counts before it is first touched, so
     /// this is an upper bound on resident memory. The soft limit applies to it.
     pub committed_bytes: usize,
     /// The most that `committed_bytes` has been.
     pub peak_committed_bytes: usize,
     /// The part of `committed_bytes` that is known to be free, and is waiting to be purged.
     pub purgeable_bytes: usize,
+    /// All the bytes that have been given back to the OS, wrapping round.
+    pub purged_bytes: usize,
     /// Bytes of address space.
     pub mapped_bytes: usize,
     /// Heaps that a thread is using.
@@ -44,6 +46,29 @@ pub struct ClassUse {
     pub live: usize,
     /// The other slots.
     pub free: usize,
+}
+
+/// The use of the large blocks, or of the huge ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BlockUse {
+    /// Blocks that the program holds.
+    pub blocks: usize,
+    /// The bytes that it asked for in those.
+    pub bytes: usize,
+}
+
+/// When granule asks Linux for transparent huge pages: see [`set_huge_pages`](crate::set_huge_pages).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HugePages {
+    /// For memory that has proved to be full. This is the default.
+    #[default]
+    Earned,
+    /// For nothing.
+    Never,
+    /// For all memory as it is mapped. Untouched capacity then becomes resident, and a page fault can
+    /// take milliseconds.
+    Eager,
 }
 
 /// A ring's size and history, from [`Ring::stats`](crate::Ring::stats).

@@ -2,6 +2,7 @@
 
 use crate::config::ROUND_MS;
 use crate::process;
+use crate::types::HugePages;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::time::Duration;
@@ -9,9 +10,8 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 /// Gives all free memory back to the OS now, from every thread's heap, and returns the bytes
-/// released. Each other running thread keeps the slab per class that it is allocating from, and the
-/// slabs of its few just-freed medium buffers. One that stalls inside the allocator can keep more,
-/// until the next trim or round of upkeep.
+/// released. Only a thread that is allocating just then keeps what it has at hand; and on Unix systems
+/// other than Linux, every other thread does.
 ///
 /// ```
 /// drop(granule::Box::<[u8]>::from(vec![1; 1 << 20]));
@@ -24,7 +24,8 @@ pub fn trim() -> usize {
 /// Sets or removes a soft limit on [`committed_bytes`](crate::Stats::committed_bytes).
 ///
 /// A `try_` call that would pass it first reclaims what it can, and then fails, so that a server
-/// can shed load. The global allocator and [`Box::new`](crate::Box::new) never fail because of it.
+/// can shed load. While other allocations hold the process over the limit, every `try_` call fails,
+/// but for up to 64 slots of each size that its thread had reserved. The global allocator and [`Box::new`](crate::Box::new) never fail because of it.
 ///
 /// ```
 /// granule::set_soft_limit(Some(4 << 20));
@@ -38,6 +39,32 @@ pub fn trim() -> usize {
 /// ```
 pub fn set_soft_limit(bytes: Option<usize>) {
     process::set_limit(bytes);
+}
+
+/// Whether [`committed_bytes`](crate::Stats::committed_bytes) is over the [soft limit](set_soft_limit).
+/// It costs three loads, so a server can ask before it admits each request.
+///
+/// ```
+/// granule::set_soft_limit(Some(4 << 20));
+/// let payload = granule::Box::<[u8]>::from(vec![0; 20 << 20]);
+/// assert!(granule::over_limit() && granule::Box::try_new(0u64).is_err());
+/// drop(payload);
+/// assert!(!granule::over_limit() && granule::Box::try_new(0u64).is_ok());
+/// ```
+#[inline]
+pub fn over_limit() -> bool {
+    process::over_limit()
+}
+
+/// Sets how long memory stays free before it is given back to the OS, up to ten hours. The default is
+/// 0.4 s. Memory that keeps being needed again stays for up to 25 times as long.
+pub fn set_purge_delay(delay: Duration) {
+    process::set_purge_delay(delay);
+}
+
+/// Sets when granule asks for transparent huge pages from now on. Only Linux has them.
+pub fn set_huge_pages(when: HugePages) {
+    process::set_huge_pages(when);
 }
 
 /// A background thread that gives free memory back while the process is not allocating.
@@ -59,7 +86,8 @@ pub struct Reclaimer {
 
 impl Reclaimer {
     /// Starts the thread. It looks for free memory every `period` (at most every millisecond), and
-    /// gives back what is still free half a second later. A forked child may start its own.
+    /// gives back what is still free after the [purge delay](set_purge_delay).
+    /// A forked child may start its own.
     ///
     /// # Panics
     /// If the OS cannot start a thread.

@@ -12,7 +12,7 @@ use super::retention::Retention;
 use crate::config::{CHUNK, HUGE_KEPT, HUGE_KEPT_MAX, LINE, PAGE, SLAB};
 use crate::sys::sync::{Acquire, Array, AtomicPtr, Gauge, Relaxed, Release};
 use crate::sys::{os, poison};
-use crate::types::Limit;
+use crate::types::{HugePages, Limit};
 use core::alloc::Layout;
 use core::ptr::{null_mut, with_exposed_provenance_mut as pointer};
 
@@ -185,7 +185,7 @@ impl HugeBlocks {
         os::prefer_huge_pages(base, len, false);
         // SAFETY: the mapping is ours, and committed.
         unsafe { pointer::<usize>(base).write_volatile(len) };
-        self.habits.advise(base, len);
+        self.habits.advise(base, len, budget.huge_pages());
         if let Some(kept) = self.take_nearest(len) {
             self.unmap(kept, budget);
         }
@@ -209,7 +209,10 @@ impl HugeBlocks {
         if addr & (layout.align() - 1) != 0 || layout.align() > PAGE && len != before {
             return None;
         }
-        if len > before && huge_pages::is_filled(mapping.base) {
+        if len > before
+            && budget.huge_pages() != HugePages::Never
+            && huge_pages::is_filled(mapping.base)
+        {
             os::prefer_huge_pages(mapping.base, before, true);
         }
         if !mapping.resize(len, budget, Limit::Ignore) {
@@ -224,7 +227,7 @@ impl HugeBlocks {
     /// Keeps a freed mapping if there is room, and otherwise unmaps it.
     pub fn keep(&self, mapping: Mapping, budget: &Budget) {
         let worth_keeping = mapping.len <= HUGE_KEPT_MAX.max(self.retention.allowance());
-        if worth_keeping && budget.has_room(0, Limit::Obey) {
+        if worth_keeping && !budget.is_over() {
             for (index, place) in self.places.iter().enumerate() {
                 if place.len().is_some() {
                     continue;

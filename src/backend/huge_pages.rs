@@ -10,6 +10,7 @@ use super::segment::Segment;
 use crate::config::{CHUNK, CHUNK_SLABS, HUGE_PAGES_AFTER_MS, SEGMENT, SEGMENT_CHUNKS};
 use crate::sys::os;
 use crate::sys::sync::{Gauge, Relaxed};
+use crate::types::HugePages;
 use core::ops::Range;
 
 const OFFERED: u32 = 1 << SEGMENT_CHUNKS;
@@ -36,12 +37,21 @@ impl Segment {
                 return;
             }
         }
+        self.offer_huge_pages();
+    }
+
+    /// Gives a segment whose slabs have just been mapped its first advice.
+    pub(super) fn start_huge_pages(&self, when: HugePages) {
+        if when == HugePages::Eager { self.offer_huge_pages() } else { self.withdraw_huge_pages() }
+    }
+
+    fn offer_huge_pages(&self) {
         os::prefer_huge_pages(self.addr(0), SEGMENT, true);
         self.huge_pages.store(2 * OFFERED - 1, Relaxed);
     }
 
     /// Tells the kernel to make no huge page here. It would fill purged memory back in.
-    pub(super) fn withdraw_huge_pages(&self) {
+    fn withdraw_huge_pages(&self) {
         self.huge_pages.fetch_and(!OFFERED, Relaxed);
         os::prefer_huge_pages(self.addr(0), SEGMENT, false);
     }
@@ -92,10 +102,13 @@ impl Habits {
     }
 
     /// Gives a new mapping, whose first page is resident, the pages that its size has earned.
-    pub fn advise(&self, base: usize, len: usize) {
+    pub fn advise(&self, base: usize, len: usize, when: HugePages) {
         self.learn();
         let size = len.ilog2() as usize;
-        os::prefer_huge_pages(base, len, self.filled.get() >> size & 1 == 1);
+        let is_earned = when == HugePages::Earned && self.filled.get() >> size & 1 == 1;
+        if is_earned || when == HugePages::Eager {
+            os::prefer_huge_pages(base, len, true);
+        }
         self.last.set(base + size);
     }
 }

@@ -53,7 +53,7 @@ impl Large {
     /// The caller gives up `block`, which was taken for `want`. `offset` is less than a page.
     pub unsafe fn new(supply: &Supply, block: &Block, want: Want, offset: usize) -> Large {
         let large = Large { addr: block.addr + offset, slabs: want.slabs };
-        let at_peak = supply.budget.count_large(1, want.slabs as isize);
+        let at_peak = supply.budget.count_large(want.slabs as isize);
         let mut thin = block.thin;
         if want.thin && !thin && at_peak {
             let (end, waste) = (large.end(), thin_savings());
@@ -154,7 +154,7 @@ impl Large {
             return want.thin || self.thicken(supply);
         }
         self.slabs = want.slabs;
-        supply.budget.count_large(0, want.slabs as isize - slabs as isize);
+        supply.budget.count_large(want.slabs as isize - slabs as isize);
         true
     }
 
@@ -173,7 +173,7 @@ impl Large {
     pub fn release(self, supply: &Supply) {
         let thin = self.is_thin();
         self.set_thin(false);
-        supply.budget.count_large(-1, -(self.slabs as isize));
+        supply.budget.count_large(-(self.slabs as isize));
         // SAFETY: the slabs are the block's, and `self` is consumed.
         unsafe { supply.release(self.addr & !(SLAB - 1), self.slabs, thin) };
     }

@@ -1,15 +1,18 @@
 //! How long free memory is kept.
 //!
-//! It is purged after [`DECAY_MS`]. But memory that has to be committed again within seconds was
-//! purged in vain, and so many bytes are then allowed to stay for [`LONGEST_DECAY_MS`]. Free slabs,
+//! It is purged after a delay. But memory that has to be committed again within seconds was
+//! purged in vain, and so many bytes are then allowed to stay for [`LONGER_DELAY`] times as long. Free slabs,
 //! free pages and huge blocks each have an account of their own. All of it is hints.
 
-use crate::config::{DECAY_MS, LONGEST_DECAY_MS, SPARED_BYTES};
+use crate::config::{DECAY_MS, LONGER_DELAY, MAX_DECAY_MS, SPARED_BYTES};
 use crate::sys::sync::Gauge;
+use core::time::Duration;
 
 /// One kind of memory's recent history.
 #[derive(Default)]
 pub struct Retention {
+    /// The delay in milliseconds, XORed with the default.
+    delay: Gauge,
     /// Bytes purged in this period and in the one before, and not needed since.
     purged: [Gauge; 2],
     /// Bytes that may stay for longer.
@@ -21,6 +24,21 @@ pub struct Retention {
 }
 
 impl Retention {
+    /// Sets the delay.
+    pub fn set_delay(&self, delay: Duration) {
+        self.delay.set((delay.as_millis().min(MAX_DECAY_MS.into()) as u32 ^ DECAY_MS) as usize);
+    }
+
+    /// The delay in milliseconds.
+    pub fn delay_ms(&self) -> u32 {
+        self.delay.get() as u32 ^ DECAY_MS
+    }
+
+    /// The longest that anything may stay at present, in milliseconds.
+    pub fn longest_ms(&self) -> u32 {
+        self.delay_ms() * if self.allowance() > 0 { LONGER_DELAY } else { 1 }
+    }
+
     /// Notes memory that was purged without the program asking.
     pub fn note_purge(&self, bytes: usize) {
         self.purged[0].add(bytes);
@@ -53,10 +71,10 @@ impl Retention {
 
     /// Judges `bytes` that have been free for `age_ms`. Returns whether to purge them.
     pub fn is_due(&self, bytes: usize, age_ms: u32) -> bool {
-        if age_ms < DECAY_MS {
+        if age_ms < self.delay_ms() {
             return false;
         }
-        if age_ms >= LONGEST_DECAY_MS {
+        if age_ms >= self.delay_ms() * LONGER_DELAY {
             self.allowance.take(bytes);
         } else if self.kept.get() + bytes / 2 < self.allowance() {
             self.kept.set(self.kept.get() + bytes);

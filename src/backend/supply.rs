@@ -12,7 +12,7 @@ use crate::class::Class;
 use crate::config::{MAX_SEGMENTS, SEGMENT, SEGMENT_SLABS, SLAB};
 use crate::sys::sync::{Acquire, Array, AtomicPtr, Relaxed, Release, hint};
 use crate::sys::{os, poison};
-use crate::types::Limit;
+use crate::types::{HugePages, Limit};
 use core::ops::Range;
 use core::ptr;
 use crossbeam_utils::CachePadded;
@@ -118,7 +118,7 @@ impl Supply {
 
     /// Takes dirty slabs, which cost no page fault.
     pub fn reuse(&self, want: Want) -> Option<Block> {
-        if !self.budget.has_room(0, want.limit) {
+        if want.limit == Limit::Obey && self.budget.is_over() {
             return None;
         }
         let block = self.commit(self.claim_listed(Kind::Dirty, want)?, want)?;
@@ -139,7 +139,7 @@ impl Supply {
             if !self.budget.has_room((1 + want.slabs) * SLAB, want.limit) {
                 return None;
             }
-            if !(self.reoccupy() || self.add_segment(place) || self.places() != place) {
+            if !(self.reoccupy() || self.add_segment(place, want.limit) || self.places() != place) {
                 return self.commit(self.claim_anywhere(want)?, want);
             }
         }
@@ -182,7 +182,7 @@ impl Supply {
             }
             let (addr, len) = (segment.addr(BODY.start), BODY.len() * SLAB);
             if os::reoccupy(addr, len) {
-                segment.withdraw_huge_pages();
+                segment.start_huge_pages(self.budget.huge_pages());
                 self.budget.mapped.add(len);
                 // SAFETY: clearing the flag made the slabs ours, and they are newly mapped.
                 self.put(unsafe { Claim::of(addr, BODY.len(), false) });
@@ -195,11 +195,14 @@ impl Supply {
 
     /// Adds a segment at the next place, unless another thread does so first. Otherwise a crowd of
     /// threads that ran short together would add one each.
-    fn add_segment(&self, place: usize) -> bool {
+    fn add_segment(&self, place: usize, limit: Limit) -> bool {
         let wanted = || self.places.compare_exchange(place, place + 1, Relaxed, Relaxed).is_ok();
         let map = || (place < MAX_SEGMENTS).then(|| Segment::map(wanted))?;
-        let Some(segment) = self.budget.charge(SLAB, Limit::Ignore, map) else { return false };
+        let Some(segment) = self.budget.charge(SLAB, limit, map) else { return false };
         self.budget.mapped.add(SEGMENT);
+        if self.budget.huge_pages() == HugePages::Eager {
+            segment.start_huge_pages(HugePages::Eager);
+        }
         segment.index.set(place);
         self.table[place].store(ptr::from_ref(segment).cast_mut(), Release);
         // SAFETY: a new segment's slabs are ours, and not committed.

@@ -8,6 +8,8 @@ mod ring;
 mod route;
 mod slots;
 
-pub use counts::{class_use, set_limit, stats, tidy, trim};
+pub use counts::{
+    block_use, class_use, over_limit, set_huge_pages, set_limit, set_purge_delay, stats, tidy, trim,
+};
 pub use ring::{RawBounded, RawRing, new_bounded, new_ring, ring_alloc};
 pub use route::{alloc, alloc_bulk, alloc_zeroed, dealloc, dealloc_bulk, realloc};

@@ -1,9 +1,11 @@
 //! The pool: everything that heaps share, and the order in which memory is sought.
 
+mod relief;
 pub mod scavenge;
 pub mod upkeep;
 
 use crate::backend::huge::{self, HugeBlocks};
+use crate::backend::retention::Retention;
 use crate::backend::supply::{Block, Supply, Want};
 use crate::config::{
     SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS, SLAB, SPARE_HEAPS, SPARED_BYTES,
@@ -24,6 +26,8 @@ use upkeep::Upkeep;
 pub struct Pool {
     /// The clock-driven work.
     pub upkeep: CachePadded<Upkeep>,
+    /// What is known of reclaiming for the soft limit.
+    pub relief: CachePadded<relief::Relief>,
     /// Every heap.
     pub heaps: Registry,
     /// The huge blocks.
@@ -56,6 +60,7 @@ impl Pool {
             match self.take(Want::slabs(1, Limit::Ignore)) {
                 // SAFETY: the slab is ours, and still is if it comes back.
                 Some(slab) => unsafe {
+                    self.supply.budget.excuse(2 * SLAB);
                     if let Err(slab) = self.heaps.stock(slab) {
                         self.supply.release(slab.addr, 1, false);
                     }
@@ -173,23 +178,25 @@ impl Pool {
     /// Empties every heap that is not in use, and then retires every empty slab and purges the free
     /// pages of the others.
     pub fn reclaim(&self) {
+        self.empty_heaps();
+        scavenge::lap(&self.supply, 0..self.supply.places() * SEGMENT_SLABS);
+        Pass::default().step(self, Urgency::Now, usize::MAX);
+    }
+
+    fn empty_heaps(&self) {
         for record in self.heaps.iter() {
             let _ = self.reap_one(record) || record.visit(&self.supply);
         }
-        scavenge::lap(&self.supply, 0..self.supply.places() * SEGMENT_SLABS);
-        Pass::default().step(self, Urgency::Now, usize::MAX);
     }
 
     /// Gives all free slabs and kept blocks back to the OS.
     pub fn purge(&self) {
         self.huge.purge(&self.supply.budget);
         self.supply.purge_up_to(usize::MAX);
-        for retention in self.retentions() {
-            retention.reset();
-        }
     }
 
-    fn retentions(&self) -> [&crate::backend::retention::Retention; 3] {
+    /// The accounts of each kind of free memory.
+    pub fn retentions(&self) -> [&Retention; 3] {
         [&self.supply.slab_retention, &self.supply.page_retention, &self.huge.retention]
     }
 

@@ -22,6 +22,8 @@ pub enum Urgency {
     Upkeep(u32),
     /// At this time, it empties heaps that have just gone idle, and purges the pages of idle classes.
     Growth(u32),
+    /// It purges the free pages of every slab that has seen a free.
+    Limit,
     /// It purges every free page.
     Now,
 }
@@ -89,7 +91,7 @@ fn empty_if_idle(pool: &Pool, record: &'static Record, urgency: Urgency) -> bool
     let is_idle = match urgency {
         Urgency::Upkeep(now) => record.pace.idle_ms(now) >= IDLE_MS,
         Urgency::Growth(now) => record.pace.idle_ms(now) >= IDLE_WHILE_GROWING_MS,
-        Urgency::Collect | Urgency::Now => false,
+        Urgency::Collect | Urgency::Limit | Urgency::Now => false,
     };
     is_idle && record.is_leased() && (pool.reap_one(record) || record.visit(&pool.supply))
 }
@@ -114,19 +116,16 @@ fn inspect(supply: &Supply, record: &Record, slab: HeldSlab, urgency: Urgency) -
             is_due
         }
         Urgency::Upkeep(now) => slab.has_changed() && slab.look_for_free_pages(now) > 0,
-        Urgency::Growth(now) if is_idle(record, slab.class(), supply) => {
-            if slab.has_changed() {
-                slab.look_for_free_pages(now);
+        Urgency::Collect => false,
+        Urgency::Growth(_) if !is_idle(record, slab.class(), supply) => false,
+        Urgency::Growth(_) | Urgency::Limit | Urgency::Now => {
+            if slab.has_changed() || matches!(urgency, Urgency::Now) {
+                slab.look_for_free_pages(since);
             }
+            let found = slab.free_pages().0 > 0;
             supply.purge_pages(&slab);
-            false
+            found
         }
-        Urgency::Now => {
-            slab.look_for_free_pages(since);
-            supply.purge_pages(&slab);
-            false
-        }
-        Urgency::Growth(_) | Urgency::Collect => false,
     };
     slab.go_home();
     found

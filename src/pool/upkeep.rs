@@ -13,46 +13,53 @@ use crate::backend::bitmap::Kind;
 use crate::config::*;
 use crate::sys::os;
 use crate::sys::sync::{Gauge, Relaxed, hint::AtomicU64};
-use crate::types::Limit;
+use crate::types::HugePages;
 
 /// One job's schedule, in microseconds.
 #[derive(Default)]
 struct Job {
     /// When the next step is due.
     due: AtomicU64,
-    /// When the round began, or zero between rounds.
+    /// When the last round began.
     began: AtomicU64,
+    /// Whether that has steps left.
+    is_unfinished: Gauge,
 }
 
-const ROUND_US: u64 = ROUND_MS as u64 * 1000;
-
 impl Job {
+    /// When the next step is due.
     #[inline]
-    fn is_due(&self, now: u64) -> bool {
-        now > self.due.load(Relaxed)
+    fn due(&self, is_urgent: bool) -> u64 {
+        let round_ms = if is_urgent { URGENT_ROUND_MS } else { ROUND_MS };
+        let rest = if self.is_unfinished.get() == 0 { u64::from(round_ms) * 1000 } else { 0 };
+        self.due.load(Relaxed).max(self.began.load(Relaxed) + rest)
     }
 
     /// Takes the steps that are due at `now`, until the precise clock says `deadline`.
-    fn run(&self, now: u64, deadline: u64, step: impl Fn() -> Step) {
-        let due = self.due.load(Relaxed);
-        if now <= due || self.due.compare_exchange(due, now + ROUND_US, Relaxed, Relaxed).is_err() {
+    fn run(&self, now: u64, deadline: u64, is_urgent: bool, step: impl Fn() -> Step) {
+        let (stored, due) = (self.due.load(Relaxed), self.due(is_urgent));
+        let later = now + u64::from(ROUND_MS) * 1000;
+        if now <= due || self.due.compare_exchange(stored, later, Relaxed, Relaxed).is_err() {
             return;
         }
-        if self.began.load(Relaxed) == 0 {
-            self.began.store(now, Relaxed);
+        if self.is_unfinished.take(1) == 0 {
+            self.began.store(now - 1, Relaxed);
         }
         let mut due = due.max(now.saturating_sub(CATCH_UP_MS * 1000));
         let mut start = os::now_us();
         loop {
+            self.is_unfinished.set(1);
             let Step { is_last, is_useful } = step();
             let end = os::now_us();
             // A thread that was preempted must not put everything off.
             let spent = end.saturating_sub(start).min(SLICE_US);
-            due += spent * if is_useful { USEFUL_SHARE } else { IDLE_SHARE };
-            if is_last {
-                due = due.max(self.began.swap(0, Relaxed) + ROUND_US);
-            }
+            due += match is_useful {
+                true if is_urgent => 0,
+                true => spent * USEFUL_SHARE,
+                false => spent * IDLE_SHARE,
+            };
             if is_last || due >= now || end >= deadline {
+                self.is_unfinished.set(usize::from(!is_last));
                 return self.due.store(due, Relaxed);
             }
             start = end;
@@ -87,30 +94,34 @@ impl Pool {
 
     #[inline]
     fn is_due(&self, now_ms: u64) -> bool {
-        self.upkeep.scavenging.is_due(now_ms * 1000) || self.upkeep.purging.is_due(now_ms * 1000)
+        let is_urgent = self.supply.budget.is_over();
+        now_ms * 1000
+            > self.upkeep.scavenging.due(is_urgent).min(self.upkeep.purging.due(is_urgent))
     }
 
     #[cold]
     fn keep_up(&self, now_ms: u64) -> bool {
         let (now, deadline) = (now_ms * 1000, os::now_us() + SLICE_US);
-        self.upkeep.scavenging.run(now, deadline, || self.scavenge_step(now_ms as u32));
-        self.upkeep.purging.run(now, deadline, || self.purge_step(now_ms as u32));
+        let is_urgent = self.supply.budget.is_over();
+        self.upkeep.scavenging.run(now, deadline, is_urgent, || self.scavenge_step(now_ms as u32));
+        self.upkeep.purging.run(now, deadline, is_urgent, || self.purge_step(now_ms as u32));
         self.is_due(now_ms)
     }
 
     /// Whether upkeep will have more to do soon, even if the program does nothing.
     pub fn is_unsettled(&self, now_ms: u64) -> bool {
         let Upkeep { scavenging, purging, found_at, .. } = &*self.upkeep;
-        let wait =
-            if self.supply.page_retention.allowance() > 0 { LONGEST_DECAY_MS } else { DECAY_MS };
-        [scavenging, purging].iter().any(|job| job.began.load(Relaxed) != 0)
+        let wait = self.supply.page_retention.longest_ms();
+        [scavenging, purging].iter().any(|job| job.is_unfinished.get() != 0)
             || (now_ms as u32).wrapping_sub(found_at.get() as u32) < wait + 2 * ROUND_MS
             || self.purgeable() > 0
     }
 
     fn scavenge_step(&self, now: u32) -> Step {
         let Upkeep { pass, lap, .. } = &*self.upkeep;
-        let step = pass.step(self, Urgency::Upkeep(now), SCAVENGE_SLABS / 2);
+        let urgency =
+            if self.supply.budget.is_over() { Urgency::Limit } else { Urgency::Upkeep(now) };
+        let step = pass.step(self, urgency, SCAVENGE_SLABS / 2);
         if step.is_useful {
             self.upkeep.found_at.set(now as usize);
         }
@@ -127,7 +138,7 @@ impl Pool {
     /// Purges the next chunk that has anything due, or looks at a segment's worth.
     fn purge_step(&self, now: u32) -> Step {
         let (supply, next) = (&self.supply, &self.upkeep.chunk);
-        let over_limit = !supply.budget.has_room(0, Limit::Obey);
+        let over_limit = supply.budget.is_over();
         let (index, first) = (next.get() / SEGMENT_CHUNKS, next.get() % SEGMENT_CHUNKS);
         if index >= supply.places() {
             next.set(0);
@@ -137,7 +148,9 @@ impl Pool {
         let Some(segment) = supply.segment(index) else { return Step::default() };
         if first == 0 {
             supply.list_holes(segment);
-            segment.consider_huge_pages(now);
+            if supply.budget.huge_pages() != HugePages::Never {
+                segment.consider_huge_pages(now);
+            }
         }
         for chunk in first..SEGMENT_CHUNKS {
             let released = match over_limit {
@@ -157,7 +170,7 @@ impl Pool {
         let released =
             if over_limit { self.huge.purge(budget) } else { self.huge.decay(now, budget) };
         self.supply.slab_retention.start_round();
-        let period = (now / LONGEST_DECAY_MS) as usize;
+        let period = (now / PERIOD_MS) as usize;
         for _ in 0..period.wrapping_sub(self.upkeep.period.get()).min(usize::BITS as usize) {
             self.retentions().iter().for_each(|retention| retention.start_period());
         }

@@ -2,6 +2,7 @@
 
 use super::{checked, free, route, thread};
 use crate::class::Class;
+use crate::config::SLAB;
 use crate::slab;
 use crate::types::Limit;
 use core::alloc::Layout;
@@ -26,6 +27,9 @@ pub fn alloc_bulk(layout: Layout, out: &mut [*mut u8]) -> usize {
 /// The caller gives up these allocations, each of which was made here with this layout.
 #[inline]
 pub unsafe fn dealloc_bulk(layout: Layout, ptrs: &[*mut u8]) {
+    if let Some(class) = Class::of(layout) {
+        thread::POOL.relief.note_freed(Some(class), ptrs.len() * layout.size() / SLAB);
+    }
     let note = |ptr: &*mut u8| {
         // SAFETY: the memory is the caller's.
         unsafe { checked::freeing(ptr.addr(), layout) }

@@ -1,9 +1,9 @@
 //! Watching and steering the process's pool.
 
 use super::thread::{POOL, if_leased};
-use crate::class::{CLASSES, Class};
 use crate::sys::os;
-use crate::types::{ClassUse, Stats};
+use crate::types::{HugePages, Stats};
+use core::time::Duration;
 
 /// Purges all free memory, and returns its bytes.
 pub fn trim() -> usize {
@@ -15,12 +15,14 @@ pub fn trim() -> usize {
     // Unmapping first spares those segments a purge.
     POOL.supply.vacate();
     POOL.purge();
+    POOL.retentions().iter().for_each(|retention| retention.reset());
     purged.get().wrapping_sub(before)
 }
 
 /// Sets or removes the soft limit.
 pub fn set_limit(bytes: Option<usize>) {
     POOL.supply.budget.set_limit(bytes);
+    POOL.relief.forget();
 }
 
 /// Does all the upkeep that is due. Returns whether free memory is still waiting to be purged.
@@ -37,25 +39,25 @@ pub fn stats() -> Stats {
         committed_bytes,
         peak_committed_bytes: budget.peak.get().max(committed_bytes),
         purgeable_bytes: POOL.purgeable().min(committed_bytes),
+        purged_bytes: budget.purged.get(),
         mapped_bytes: budget.mapped.get(),
         heaps: POOL.heaps.leases.get(),
         limit_hits: budget.limit_hits.get(),
     }
 }
 
-/// Counts the slots of each class.
-pub fn class_use() -> [ClassUse; CLASSES] {
-    let mut counts = [(0, 0); CLASSES];
-    let descriptors = POOL.supply.segments().flat_map(|segment| segment.descriptors.iter());
-    for (class, free) in descriptors.filter_map(|descriptor| descriptor.census()) {
-        counts[class.index()].0 += 1;
-        counts[class.index()].1 += free;
-    }
-    core::array::from_fn(|index| {
-        let (class, (slabs, marked)) = (Class::at(index), counts[index]);
-        let reserved = POOL.heaps.iter().map(|record| record.reserved(class));
-        let slots = slabs * class.slots();
-        let free = slots.min(marked + reserved.sum::<usize>());
-        ClassUse { size: class.size(), slabs, live: slots - free, free }
-    })
+/// Whether more is committed than the soft limit allows.
+#[inline]
+pub fn over_limit() -> bool {
+    POOL.supply.budget.is_over()
+}
+
+/// Sets how long free memory is kept.
+pub fn set_purge_delay(delay: Duration) {
+    POOL.retentions().iter().for_each(|retention| retention.set_delay(delay));
+}
+
+/// Sets when huge pages are used.
+pub fn set_huge_pages(when: HugePages) {
+    POOL.supply.budget.set_huge_pages(when);
 }

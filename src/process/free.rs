@@ -3,8 +3,8 @@
 
 #![allow(improper_ctypes_definitions, reason = "as in `route`")]
 
-use super::checked;
 use super::thread::{self, POOL};
+use super::{census, checked};
 use crate::backend::huge::Mapping;
 use crate::backend::large::Large;
 use crate::class::{Class, Route, SMALL_CLASSES};
@@ -105,7 +105,9 @@ unsafe extern "C" fn report(addr: usize, class: Class, record: &Record) {
     let (number, wants_tick) =
         (slot.slab() / SLAB / class.slabs(), slot.state().flags().want_tick());
     slot.state().note_freer(record.addr());
-    if slot.report() || wants_tick {
+    let was_parked = slot.report();
+    POOL.relief.note_freed(Some(class), class.slabs());
+    if was_parked || wants_tick {
         note_freed(record, 1, wants_tick || number.is_multiple_of(TICKING_SLABS));
     }
 }
@@ -137,20 +139,23 @@ unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
 #[inline(never)]
 unsafe extern "C" fn dealloc_whole(addr: usize, layout: Layout) {
     let record = thread::record();
+    census::count_block(layout, -1);
     // SAFETY: the block is the caller's, and the record this thread's or never leased.
     unsafe {
         if let Route::Huge = Route::of(layout) {
             POOL.huge.keep(Mapping::of(addr), &POOL.supply.budget);
+            POOL.relief.note_freed(None, layout.size() / SLAB);
             return note_freed(record, 1, true);
         }
         let block = Large::of(addr, layout.size());
         let unwanted = match record.try_enter() {
-            Some(inside) => inside.blocks().keep(block, &POOL.supply),
-            None => Some(block),
+            Some(inside) if !POOL.relief.is_put_off() => inside.blocks().keep(block, &POOL.supply),
+            _ => Some(block),
         };
         if let Some(block) = unwanted {
             let slabs = block.slabs();
             block.release(&POOL.supply);
+            POOL.relief.note_freed(None, slabs);
             note_freed(record, slabs, true);
         }
     }

@@ -3,6 +3,7 @@
 //! The interfaces use only what is exported here.
 
 mod bulk;
+mod census;
 mod checked;
 mod control;
 mod free;
@@ -13,7 +14,8 @@ mod thread;
 
 pub use crate::ring::{RawBounded, RawRing};
 pub use bulk::{alloc_bulk, dealloc_bulk};
-pub use control::{class_use, set_limit, stats, tidy, trim};
+pub use census::{block_use, class_use};
+pub use control::{over_limit, set_huge_pages, set_limit, set_purge_delay, stats, tidy, trim};
 pub use free::dealloc;
 pub use resize::realloc;
 pub use ring::{new_bounded, new_ring, ring_alloc};

@@ -3,7 +3,7 @@
 #![allow(improper_ctypes_definitions, reason = "as in `route`")]
 
 use super::thread::{self, POOL};
-use super::{checked, free, route};
+use super::{census, checked, free, route};
 use crate::backend::large::Large;
 use crate::class::{Class, Route, are_alike};
 use crate::types::Limit;
@@ -40,7 +40,7 @@ unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<
     unsafe {
         let in_place = match (Class::small(old), Class::small(new)) {
             (Some(from), Some(to)) => (from.index() == to.index()).then_some(ptr.addr()),
-            (None, None) => resize_bigger(ptr.addr(), old, new),
+            (None, None) => resize_bigger(ptr.addr(), old, new).inspect(|_| recount(old, new)),
             _ => None,
         };
         if let Some(addr) = in_place {
@@ -50,6 +50,15 @@ unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<
         moved.as_ptr().copy_from_nonoverlapping(ptr, old.size().min(new.size()));
         free::dealloc(ptr, old);
         Some(moved)
+    }
+}
+
+/// Counts a block that has been resized where it is.
+#[inline(always)]
+fn recount(old: Layout, new: Layout) {
+    if Class::of(old).is_none() {
+        census::count_block(old, -1);
+        census::count_block(new, 1);
     }
 }
 

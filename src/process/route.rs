@@ -6,7 +6,7 @@
 
 #![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
-use super::{checked, thread};
+use super::{census, checked, thread};
 use crate::class::{Class, Route, SMALL_CLASSES};
 use crate::config::{BIGGER_OBJECTS, LARGE_MAX};
 use crate::record::Record;
@@ -25,6 +25,16 @@ pub unsafe fn hand_out(ptr: NonNull<u8>, layout: Layout) -> NonNull<u8> {
     // SAFETY: the caller owns the memory, which came by the layout's route.
     unsafe { checked::allocated(ptr.addr().get(), layout) };
     ptr
+}
+
+/// Whether the request has to go by way of the heap, which will refuse it unless it can make room.
+#[inline(always)]
+fn is_refused(limit: Limit) -> bool {
+    if limit == Limit::Ignore {
+        return false;
+    }
+    unlikely();
+    thread::POOL.supply.budget.is_over()
 }
 
 /// Allocates.
@@ -59,6 +69,9 @@ unsafe extern "C" fn refill(
     // SAFETY: the class is small, and the record is this thread's or is never leased.
     unsafe {
         core::hint::assert_unchecked(index < SMALL_CLASSES);
+        if is_refused(limit) {
+            return refill_slowly(index, limit, record, bits);
+        }
         if let Some(mut inside) = record.try_enter()
             && let Some(slot) = inside.pop_hot(Class::at(index))
         {
@@ -129,6 +142,9 @@ unsafe extern "C" fn alloc_bigger<const ZEROED: bool>(
     // SAFETY: the record is this thread's, or is never leased. A slot from it is ours, and of the
     // layout's class.
     unsafe {
+        if is_refused(limit) {
+            return alloc_slowly(layout, limit, ZEROED);
+        }
         let Some(class) = Class::medium(layout) else {
             return alloc_whole(layout, limit, record, ZEROED);
         };
@@ -160,6 +176,7 @@ unsafe extern "C" fn alloc_whole(
             && record.pace.count(BIGGER_OBJECTS)
             && let Some(block) = inside.blocks().take(layout)
         {
+            census::count_block(layout, 1);
             return Some(finish((at(block.addr())?, false), layout, zeroed));
         }
     }
@@ -196,6 +213,9 @@ extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Option
             Route::Large => Some((at(heap.alloc_large(layout, zeroed, limit)?)?, true)),
             Route::Huge => Some((at(heap.alloc_huge(layout, zeroed, limit)?)?, true)),
         })?;
+        if Class::of(layout).is_none() {
+            census::count_block(layout, 1);
+        }
         Some(finish(memory, layout, zeroed))
     }
 }

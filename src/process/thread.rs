@@ -25,6 +25,17 @@ pub fn record() -> &'static Record {
     cached()
 }
 
+/// Whether a result of [`record`] is the thread's own, rather than [`no_record`].
+#[inline(always)]
+pub fn is_own(record: &Record) -> bool {
+    !core::ptr::eq(record, &NO_RECORD)
+}
+
+/// The record that is never leased.
+pub fn no_record() -> &'static Record {
+    &NO_RECORD
+}
+
 /// What a thread knows of its lease.
 struct Lessee {
     record: Cell<Option<&'static Record>>,
@@ -94,7 +105,7 @@ fn with_lessee<T>(work: impl Fn(&Lessee) -> T) -> Option<T> {
 pub unsafe fn with_heap<T>(work: impl FnOnce(&mut Heap) -> Option<T>) -> Option<T> {
     let record = record();
     // SAFETY: any other record than `NO_RECORD` is leased by this thread, and calls do not nest.
-    let known = (!core::ptr::eq(record, &NO_RECORD)).then(|| unsafe { Heap::enter(&POOL, record) });
+    let known = is_own(record).then(|| unsafe { Heap::enter(&POOL, record) });
     let (mut heap, is_lasting) = match known {
         Some(Some(heap)) => (heap, true),
         // SAFETY: calls do not nest.
@@ -113,7 +124,7 @@ pub unsafe fn with_heap<T>(work: impl FnOnce(&mut Heap) -> Option<T>) -> Option<
 /// # Safety
 /// As for [`with_heap`].
 pub unsafe fn if_leased(work: impl FnOnce(&mut Heap)) {
-    if !core::ptr::eq(record(), &NO_RECORD) {
+    if is_own(record()) {
         // SAFETY: the caller vouches for `work`.
         unsafe { with_heap(|heap| Some(work(heap))) };
     }

@@ -35,6 +35,8 @@ pub struct Record {
     /// When the heap reads the clock.
     pub pace: pace::Pace,
     stock: stock::Stock,
+    /// For large blocks and for huge ones, how many more its lessees have made than freed, and their bytes.
+    pub tallies: [[Gauge; 2]; 2],
 }
 
 const _: () = assert!(TINY || offset_of!(Record, stock) + stock::USUAL_BYTES <= PAGE);

@@ -5,6 +5,7 @@ use super::stack::{ID_BITS, Link, Node, Queue};
 use super::state::State;
 use crate::class::Class;
 use crate::config::{LINE, SEGMENT, SEGMENT_SLABS, SLAB};
+use crate::sys::prefetch;
 use crate::sys::sync::{Acquire, AtomicPtr, AtomicU32, Gauge, Relaxed, Release, hint};
 use core::ptr::{self, with_exposed_provenance as pointer};
 
@@ -111,6 +112,15 @@ impl Descriptor {
         let seen = self.class().and_then(look);
         self.class.fetch_sub(PIN, Release);
         seen
+    }
+
+    /// Starts to fetch the markers, if the slab is small.
+    #[inline]
+    pub fn prefetch_markers(&self) {
+        let groups = self.class().filter(|class| class.is_small()).map_or(0, Class::groups);
+        for group in 0..groups {
+            prefetch::for_read(self.slab() + LINE + group * size_of::<Group>());
+        }
     }
 
     /// The slab's class and free slots, read without holding it.

@@ -8,10 +8,12 @@ use granule::{Granule, Reclaimer, stats, trim};
 
 use crate::chain::{Chain, MIB};
 use crate::harness::{at_most, eventually};
-use crate::support::{beside_a_sleeper, committed_mib, mib};
+use crate::support::{beside_a_sleeper, committed_mib, light_use_until_committed, mib};
 
 cases! {
     stats_and_trim_cover_every_size,
+    gauges_follow_every_size,
+    the_purge_delay_can_be_set,
     freed_memory_is_purgeable,
     reclaimer_purges_in_silence,
     class_stats_count_slots,
@@ -101,4 +103,46 @@ fn objects_of_no_size_take_no_memory() {
     // SAFETY: they were just allocated with this layout.
     unsafe { Granule.dealloc_bulk(layout, &objects) };
     assert_eq!(stats().committed_bytes, before);
+}
+
+fn gauges_follow_every_size() {
+    let start = granule::allocated_bytes();
+    let held = || granule::allocated_bytes() - start;
+    // Sizes that are classes, and blocks, are counted exactly.
+    for size in [48, 1024, 20 << 10, 300_000, MIB, 20 * MIB + 8] {
+        let mut objects = Vec::from_iter((0..4).map(|_| vec![1_u8; size]));
+        let table = size_of_val(&*objects);
+        assert_eq!(held(), 4 * size + table, "size {size}");
+        let classes = granule::class_stats();
+        let blocks = [classes.large().blocks, classes.huge().blocks];
+        assert_eq!(
+            blocks,
+            [(64 << 10..8 * MIB).contains(&size), size > 8 * MIB].map(|is| 4 * usize::from(is))
+        );
+        assert_eq!(classes.to_string().contains("huge"), size > 8 * MIB);
+
+        objects[0].reserve_exact(size);
+        objects.pop();
+        assert_eq!(held(), 4 * size + table, "size {size}, one doubled and one freed");
+        let purged = stats().purged_bytes;
+        drop(objects);
+        assert_eq!(held(), 0, "size {size}");
+        assert_eq!(trim(), stats().purged_bytes - purged);
+    }
+    let elsewhere = vec![1_u8; MIB];
+    std::thread::spawn(|| drop(elsewhere)).join().unwrap();
+    assert_eq!(granule::class_stats().large().bytes, 0);
+}
+
+fn the_purge_delay_can_be_set() {
+    granule::set_purge_delay(Duration::MAX);
+    drop(Chain::filled(32 * MIB, iter::repeat(48)));
+    for _ in 0..150 {
+        drop(Chain::from_iter([32; 100]));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    assert!(stats().purgeable_bytes >= 30 * MIB);
+    granule::set_purge_delay(Duration::ZERO);
+    light_use_until_committed(4.0);
+    at_most("MiB committed", committed_mib(), 4.0);
 }

@@ -44,7 +44,7 @@ fn scenario_cases() -> Vec<harness::Case> {
         body: Box::new(|| {
             let figure = (scenario.run)(|| _ = granule::trim());
             let what = format!("{}, {}", scenario.description, scenario.unit);
-            harness::at_most(&what, figure, scenario.target);
+            harness::at_most(&what, figure, scenario.bound);
         }),
     };
     scenarios::SCENARIOS.iter().map(case).collect()

@@ -46,8 +46,13 @@ fn quiet_process_of_one_size_catches_up() {
     at_most("MiB left of 64", resident.mib(), 4.0);
 }
 
+/// In random order hardly a page is free until nearly every object is, so those go first. All the frees
+/// that follow are into slabs that are queued already.
 fn thread_that_only_frees_in_random_order() {
-    let left = release::only_frees(|queue| fastrand::Rng::with_seed(1).shuffle(queue));
+    let left = release::only_frees(|queue| {
+        fastrand::Rng::with_seed(1).shuffle(queue);
+        queue.len() / 100 * 99
+    });
     at_most("MiB left of 128", left, 32.5);
 }
 

@@ -29,17 +29,19 @@ pub fn quiet() -> f64 {
 }
 
 /// MiB left of 128 that a thread which never allocates has freed over 3 s, while their maker slept.
-/// `arrange` decides the order.
-pub fn only_frees(arrange: impl FnOnce(&mut [Option<Box<[u8; 256]>>])) -> f64 {
+/// `arrange` decides the order, and how many go at once at the start.
+pub fn only_frees(arrange: impl FnOnce(&mut [Option<Box<[u8; 256]>>]) -> usize) -> f64 {
     const OBJECTS: usize = 128 * MIB / 256;
     // The queue is resident before the gauge starts.
     let mut queue = Vec::from_iter((0..OBJECTS).map(|_| hint::black_box(None)));
     let resident = Resident::start();
     queue.fill_with(|| Some(Box::new([1; 256])));
-    arrange(&mut queue);
+    let at_once = arrange(&mut queue);
     let queue = Mutex::new(hint::black_box(queue));
     let consume = || {
-        for batch in queue.lock().unwrap().chunks_mut(OBJECTS.div_ceil(300)) {
+        let mut queue = queue.lock().unwrap();
+        queue[..at_once].fill(None);
+        for batch in queue[at_once..].chunks_mut((OBJECTS - at_once).div_ceil(300)) {
             thread::sleep(Duration::from_millis(10));
             batch.fill(None);
         }
