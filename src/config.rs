@@ -175,3 +175,8 @@ pub const HEAP_NUMBERS: usize = or_tiny(256, 4);
 pub const RING_GRANTS: RangeInclusive<usize> = or_tiny(16, 2)..=64;
 /// The most bytes in such a run.
 pub const RING_RUN_BYTES: usize = 16 << 10;
+
+// Options
+
+/// The lowest soft limit that `GRANULE_OPTIONS` accepts. A lower one has surely lost its unit.
+pub const LEAST_OPTION_LIMIT: usize = 1 << 20;

@@ -39,6 +39,7 @@ mod api;
 
 pub use api::bounded::BoundedRing;
 pub use api::boxed::Box;
+pub use api::container::container_limit;
 pub use api::control::{
     Reclaimer, over_limit, set_huge_pages, set_purge_delay, set_soft_limit, trim,
 };

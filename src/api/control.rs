@@ -92,6 +92,10 @@ impl Reclaimer {
     /// # Panics
     /// If the OS cannot start a thread.
     pub fn spawn(period: Duration) -> Reclaimer {
+        Reclaimer::try_spawn(period).expect("failed to start granule's reclaimer thread")
+    }
+
+    pub(super) fn try_spawn(period: Duration) -> std::io::Result<Reclaimer> {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
         let period = period.max(Duration::from_millis(1));
@@ -103,9 +107,8 @@ impl Reclaimer {
                 thread::park_timeout(if process::tidy() { follow_up } else { period });
             }
         };
-        let thread = thread::Builder::new().name("granule-reclaim".into()).spawn(work);
-        let thread = Some(thread.expect("failed to start granule's reclaimer thread"));
-        Reclaimer { stop, thread, process: std::process::id() }
+        let thread = thread::Builder::new().name("granule-reclaim".into()).spawn(work)?;
+        Ok(Reclaimer { stop, thread: Some(thread), process: std::process::id() })
     }
 }
 

@@ -4,8 +4,11 @@
 mod allocator;
 pub mod bounded;
 pub mod boxed;
+pub mod container;
 pub mod control;
 pub mod global;
+#[cfg(not(granule_fallback))]
+mod options;
 pub mod ring;
 pub mod stats;
 

@@ -4,5 +4,6 @@ pub mod bits;
 pub mod os;
 pub mod poison;
 pub mod prefetch;
+pub mod start;
 pub mod sync;
 pub mod tls;

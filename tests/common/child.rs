@@ -14,9 +14,15 @@ pub fn case() -> Option<String> {
 
 /// Starts this binary again for `case`, and waits for it.
 pub fn run(case: &str) -> Output {
+    command(case).output().unwrap()
+}
+
+/// The command that starts this binary again for `case`.
+pub fn command(case: &str) -> Command {
     let runner = env::var(RUNNER).unwrap_or_default();
     let words = runner.split_whitespace().map(Into::into);
     let mut words = words.chain([env::current_exe().unwrap()]);
     let mut command = Command::new(words.next().unwrap());
-    command.args(words).env(CASE, case).output().unwrap()
+    command.args(words).env(CASE, case);
+    command
 }

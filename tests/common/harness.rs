@@ -1,7 +1,7 @@
 //! The `main` of a test binary whose cases each get a process of their own, and what they share.
 
 #[path = "child.rs"]
-mod child;
+pub mod child;
 
 use std::time::{Duration, Instant};
 use std::{env, thread};
