@@ -66,7 +66,7 @@ pub const PREFETCH_HOLES: usize = 8;
 /// A class grows when its sweeps keep finding less than one slot in this many free.
 pub const YIELD_DIVISOR: usize = 6;
 /// The same for a big class, whose slack costs more.
-pub const BIG_YIELD_DIVISOR: usize = 20;
+pub const BIG_YIELD_DIVISOR: usize = 24;
 /// A class with this many slabs is big: it takes its page faults a slab at a time, sheds its empty
 /// slabs, and may count as aged.
 pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
@@ -119,7 +119,7 @@ pub const QUIET_TICKS: u8 = 64;
 pub const ALERT_SLABS: u8 = 64;
 /// and reads the clock at each of its next so many allocations.
 pub const ALERT_TICKS: u8 = 8;
-/// The first free into one parked slab in this many reads the clock.
+/// A free that is reported reads the clock, in one slab in this many.
 pub const TICKING_SLABS: usize = 8;
 
 // Upkeep

@@ -357,8 +357,10 @@ impl Heap {
         if pool.tick(now) | is_quiet {
             record.close_gate();
         }
-        // Once a round, let go of everything, so that classes no longer in use hold nothing.
-        if self.inside.is_new_round(pool.upkeep.rounds.get()) {
+        // Once a round, and as the process grows, let go of everything. Then classes that are no longer
+        // in use hold nothing.
+        let growth = pool.supply.budget.growth.get() / (IDLE_GROWTH / 2);
+        if self.inside.is_new_round(pool.upkeep.rounds.get().wrapping_add(growth)) {
             self.empty();
         }
     }

@@ -47,15 +47,16 @@ impl Large {
     /// Makes a block of what the supply gave for `want`.
     ///
     /// A last slab that came dirty wastes most of itself. If the program has more in large blocks than
-    /// it has had of late, and so is not about to free this one, the waste is purged.
+    /// it has had of late, and is not known to come back for as much, the waste is purged.
     ///
     /// # Safety
     /// The caller gives up `block`, which was taken for `want`. `offset` is less than a page.
     pub unsafe fn new(supply: &Supply, block: &Block, want: Want, offset: usize) -> Large {
         let large = Large { addr: block.addr + offset, slabs: want.slabs };
         let at_peak = supply.budget.count_large(want.slabs as isize);
+        let large_bytes = || supply.budget.large_slabs.get() * SLAB / 2;
         let mut thin = block.thin;
-        if want.thin && !thin && at_peak {
+        if want.thin && !thin && at_peak && supply.slab_retention.allowance() < large_bytes() {
             let (end, waste) = (large.end(), thin_savings());
             // SAFETY: the slab is ours, and the block ends in its first page.
             thin = unsafe {

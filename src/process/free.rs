@@ -107,9 +107,7 @@ unsafe extern "C" fn report(addr: usize, class: Class, record: &Record) {
     slot.state().note_freer(record.addr());
     let was_parked = slot.report();
     POOL.relief.note_freed(Some(class), class.slabs());
-    if was_parked || wants_tick {
-        note_freed(record, 1, wants_tick || number.is_multiple_of(TICKING_SLABS));
-    }
+    note_freed(record, was_parked.into(), wants_tick || number.is_multiple_of(TICKING_SLABS));
 }
 
 /// Sees to it that a big process does upkeep although its threads only free, or soon go quiet.

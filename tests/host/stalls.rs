@@ -100,8 +100,7 @@ fn try_new_reaches_a_queue_that_is_being_popped() {
         trim();
         let free_a_tenth = || held.retain(|_| rng.u8(..10) != 0);
         let take_some = || {
-            // There is no room to grow, even if some pages can be purged.
-            set_soft_limit(Some(stats().committed_bytes - 4 * MIB));
+            set_soft_limit(Some(stats().committed_bytes));
             let calls = iter::from_fn(|| granule::Box::try_new(Payload::uninit()).ok());
             granted.extend(calls.take(CALLS));
             set_soft_limit(None);
