@@ -50,7 +50,7 @@ impl Mapping {
     /// `offset` is a multiple of a line, from one line to one slab.
     unsafe fn block(self, offset: usize) -> usize {
         poison::allow(self.base, offset);
-        // SAFETY: the mapping is ours and longer than a slab, so both words lie before the block.
+        // SAFETY: the mapping is ours and at least a slab long, so both words lie before the block.
         unsafe {
             pointer::<usize>(self.base).write(self.len);
             pointer::<usize>(self.base + offset).sub(1).write(offset);

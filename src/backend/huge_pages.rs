@@ -27,7 +27,10 @@ impl Segment {
             return;
         }
         self.sparse_at.store(now, Relaxed);
-        if self.huge_pages.load(Relaxed) & OFFERED != 0 || self.purgeable() > 0 {
+        if self.huge_pages.load(Relaxed) & OFFERED != 0
+            || self.purgeable() > 0
+            || self.vacant.load(Relaxed)
+        {
             return;
         }
         let mut resident = 0;

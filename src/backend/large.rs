@@ -10,7 +10,6 @@ use super::supply::{Block, Supply, Want};
 use crate::config::{LINE, PAGE, SLAB};
 use crate::slab::Descriptor;
 use crate::sys::os;
-use crate::sys::sync::Relaxed;
 use crate::types::Limit;
 use core::alloc::Layout;
 
@@ -109,12 +108,14 @@ impl Large {
 
     #[inline(always)]
     fn is_thin(&self) -> bool {
-        self.last().purged_pages.load(Relaxed) != 0
+        // SAFETY: the slab is the block's, which is ours.
+        unsafe { self.last().is_thin() }
     }
 
     fn set_thin(&self, thin: bool) {
         if self.is_thin() != thin {
-            self.last().purged_pages.store(if thin { !1 } else { 0 }, Relaxed);
+            // SAFETY: the slab is the block's, which is ours.
+            unsafe { self.last().set_thin(thin) };
         }
     }
 

@@ -9,7 +9,7 @@ use super::holes::{self, Holes};
 use super::retention::Retention;
 use super::segment::{BODY, Claim, Segment, thin_savings};
 use crate::class::Class;
-use crate::config::{MAX_SEGMENTS, SEGMENT, SEGMENT_SLABS, SLAB};
+use crate::config::{MAX_SEGMENTS, SEGMENT, SEGMENT_SLABS, SLAB, WIDE_SLABS};
 use crate::sys::sync::{Acquire, Array, AtomicPtr, Relaxed, Release, hint};
 use crate::sys::{os, poison};
 use crate::types::{HugePages, Limit};
@@ -133,7 +133,9 @@ impl Supply {
     pub fn grow(&self, want: Want) -> Option<Block> {
         loop {
             let place = self.places();
-            if let Some(claim) = self.claim_listed(Kind::Free, want) {
+            // The index knows nothing of alignment, so the longest holes may all fail such a request.
+            let unlisted = || (want.align > WIDE_SLABS).then(|| self.claim_anywhere(want))?;
+            if let Some(claim) = self.claim_listed(Kind::Free, want).or_else(unlisted) {
                 return self.commit(claim, want);
             }
             if !self.budget.has_room((1 + want.slabs) * SLAB, want.limit) {

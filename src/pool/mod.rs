@@ -69,7 +69,7 @@ impl Pool {
                 // This may free a record as well as a slab.
                 None => {
                     is_short = true;
-                    self.reclaim();
+                    self.trim();
                 }
             }
         }
@@ -149,14 +149,12 @@ impl Pool {
     /// Whether a huge block that has been refused would still be if granule gave up all its memory.
     pub fn is_hopeless(&self, layout: Layout, limit: Limit) -> bool {
         let (budget, len) = (&self.supply.budget, huge::length(layout));
-        let Some(beyond) = len.checked_sub(budget.mapped.get()).filter(|&bytes| bytes > 0) else {
-            return false;
-        };
         if !budget.has_room(len.saturating_sub(budget.committed()), limit) {
             budget.limit_hits.add(1);
             return true;
         }
-        !os::could_commit(beyond)
+        let beyond = len.saturating_add(layout.align()).saturating_sub(budget.mapped.get());
+        beyond > 0 && !os::could_commit(beyond)
     }
 
     /// Purges spare slabs to make up for `bytes` of a huge block that are about to be touched.
@@ -181,6 +179,14 @@ impl Pool {
         self.empty_heaps();
         scavenge::lap(&self.supply, 0..self.supply.places() * SEGMENT_SLABS);
         Pass::default().step(self, Urgency::Now, usize::MAX);
+    }
+
+    /// Gives all that can be freed back to the OS, with its addresses where that is possible.
+    pub fn trim(&self) {
+        self.reclaim();
+        // Unmapping first spares those segments a purge.
+        self.supply.vacate();
+        self.purge();
     }
 
     fn empty_heaps(&self) {

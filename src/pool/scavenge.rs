@@ -71,7 +71,10 @@ impl Pass {
                 is_useful |= empty_if_idle(pool, heap, urgency);
             }
             let home = heap.home(Class::at(class));
-            let last = *last_turn.get_or_insert_with(|| home.turn().wrapping_add(1));
+            // A racing step may have left the turn of another queue, which could be far ahead.
+            let next = home.turn().wrapping_add(1);
+            let last = last_turn.filter(|last| last.wrapping_sub(next).cast_signed() <= 0);
+            let last = *last_turn.insert(last.unwrap_or(next));
             if let Some(slab) = home.pop_until(last) {
                 is_useful |= inspect(&pool.supply, heap, slab, urgency);
                 slabs -= 1;

@@ -11,10 +11,7 @@ pub fn trim() -> usize {
     let before = purged.get();
     // SAFETY: a heap calls nothing that allocates.
     unsafe { if_leased(|heap| heap.empty()) };
-    POOL.reclaim();
-    // Unmapping first spares those segments a purge.
-    POOL.supply.vacate();
-    POOL.purge();
+    POOL.trim();
     POOL.retentions().iter().for_each(|retention| retention.reset());
     purged.get().wrapping_sub(before)
 }

@@ -40,29 +40,24 @@ unsafe extern "C" fn relocate(ptr: *mut u8, old: Layout, new: Layout) -> Option<
     unsafe {
         let in_place = match (Class::small(old), Class::small(new)) {
             (Some(from), Some(to)) => (from.index() == to.index()).then_some(ptr.addr()),
-            (None, None) => resize_bigger(ptr.addr(), old, new).inspect(|_| recount(old, new)),
+            (None, None) => resize_bigger(ptr.addr(), old, new),
             _ => None,
         };
         if let Some(addr) = in_place {
             return resized(addr, new);
         }
-        let moved = route::alloc(new, Limit::Ignore)?;
+        let Some(moved) = route::alloc(new, Limit::Ignore) else {
+            // That has given back all that it could, which may have made room to grow in place.
+            let addr = resize_bigger(ptr.addr(), old, new)?;
+            return resized(addr, new);
+        };
         moved.as_ptr().copy_from_nonoverlapping(ptr, old.size().min(new.size()));
         free::dealloc(ptr, old);
         Some(moved)
     }
 }
 
-/// Counts a block that has been resized where it is.
-#[inline(always)]
-fn recount(old: Layout, new: Layout) {
-    if Class::of(old).is_none() {
-        census::count_block(old, -1);
-        census::count_block(new, 1);
-    }
-}
-
-/// Resizes an allocation that is not small without copying, and returns its address.
+/// Resizes an allocation without copying, if it is not small or stays in its class, and returns its address.
 ///
 /// # Safety
 /// As for [`realloc`].
@@ -71,7 +66,7 @@ unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> 
     let supply = &POOL.supply;
     // SAFETY: the caller owns the block, and after a success only what the new layout covers. The
     // record is this thread's, or is never leased.
-    unsafe {
+    let resized = unsafe {
         match (Route::of(old), Route::of(new)) {
             (Route::Slot(from), Route::Slot(to)) if from.index() == to.index() => Some(addr),
             (Route::Large, Route::Large) => {
@@ -94,5 +89,10 @@ unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> 
             }
             _ => None,
         }
+    }?;
+    if Class::of(old).is_none() {
+        census::count_block(old, -1);
+        census::count_block(new, 1);
     }
+    Some(resized)
 }

@@ -9,7 +9,7 @@ use core::alloc::Layout;
 /// A few large blocks, oldest first, for the thread that has entered their record.
 #[derive(Default)]
 pub struct HotBlocks {
-    /// How many there are, and their slabs. Atomic only so that other threads can count them.
+    /// How many there are, and their slabs. Other threads read these, to count them.
     pub len: Gauge,
     /// See `len`.
     pub slabs: Gauge,

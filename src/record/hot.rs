@@ -6,11 +6,11 @@
 use crate::class::{CLASSES, Class};
 use crate::config::HOT_SLOTS;
 use crate::slab;
-use crate::sys::sync::{Array, Cell, Relaxed, hint};
+use crate::sys::sync::{Array, AtomicU8, Cell, Relaxed};
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
 /// The length of each class's stack. Atomic only so that a census on another thread can read it.
-pub type Lengths = Array<hint::AtomicU8, CLASSES>;
+pub type Lengths = Array<AtomicU8, CLASSES>;
 /// The places of one stack.
 pub type Places = Array<Cell<usize>, HOT_SLOTS>;
 
@@ -18,7 +18,7 @@ pub type Places = Array<Cell<usize>, HOT_SLOTS>;
 #[derive(Clone, Copy)]
 pub struct HotStack<'a> {
     pub(super) class: Class,
-    pub(super) len: &'a hint::AtomicU8,
+    pub(super) len: &'a AtomicU8,
     pub(super) places: &'a Places,
 }
 

@@ -44,7 +44,7 @@ pub struct Lease {
     flags: AtomicU8,
 }
 
-/// The right to use one record's stock. At most one exists per record.
+/// The right to use one record's stock. At most one per record is ever returned or used.
 pub struct Entered {
     pub(super) record: &'static Record,
     is_lessee: bool,

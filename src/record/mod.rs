@@ -45,7 +45,8 @@ const _: () = assert!(TINY || offset_of!(Record, stock) + stock::USUAL_BYTES <= 
 // rules of its own, and the rest is atomic.
 unsafe impl Sync for Record {}
 
-// SAFETY: a record is integers, raw pointers, and options of references and of transparent wrappers
+// SAFETY: a record is integers, flags, raw pointers, a C mutex that is not used until it has been
+// initialised, and options of references and of transparent wrappers
 // round `NonZeroUsize`.
 unsafe impl Zeroed for Record {}
 
@@ -74,7 +75,7 @@ impl Record {
     /// The class is small. The caller has the lease, or nobody ever has.
     #[inline(always)]
     pub unsafe fn pop(&self, class: Class) -> Result<NonNull<u8>, u64> {
-        // SAFETY: each run is of its class, and the lease closes the gate before it takes any over.
+        // SAFETY: each run is of its class, and a visitor closes the gate before it takes any slot.
         unsafe { self.stock.run(class).pop_through(&self.lease.gate, class) }
     }
 

@@ -100,7 +100,7 @@ impl Entered {
     /// Calls `work` with the class's sweep.
     #[inline(always)]
     pub fn with_sweep<T>(&mut self, class: Class, work: impl FnOnce(&mut Sweep) -> T) -> T {
-        // SAFETY: this is the record's only `Entered`, and it is borrowed mutably meanwhile.
+        // SAFETY: this is the record's only `Entered` in use, and it is borrowed mutably meanwhile.
         self.record.stock.sweeps[class.index()].with_mut(
             #[inline(always)]
             |sweep| work(unsafe { &mut *sweep }),

@@ -100,7 +100,9 @@ impl Sweep {
             slots.prefetch(free, class);
         }
         self.found = self.found.saturating_add(count as u16);
-        // SAFETY: we hold the slab, which is all committed, and have just seen these slots free.
+        debug_assert_eq!(slab.free_pages().0, 0);
+        // SAFETY: we hold the slab and have just seen these slots free. It was all committed when we
+        // opened it, which forgot its free pages, and nobody else can reach it to look for more.
         let run = unsafe { slots.take(free) };
         Some(run.prefetching(is_most(count, class) & class.may_prefetch(group)))
     }

@@ -6,7 +6,7 @@ use super::state::State;
 use crate::class::Class;
 use crate::config::{LINE, SEGMENT, SEGMENT_SLABS, SLAB};
 use crate::sys::prefetch;
-use crate::sys::sync::{Acquire, AtomicPtr, AtomicU32, Gauge, Relaxed, Release, hint};
+use crate::sys::sync::{Acquire, AtomicPtr, AtomicU32, Cell, Gauge, Relaxed, Release, hint};
 use core::ptr::{self, with_exposed_provenance as pointer};
 
 /// What is known of one slab. Each segment begins with an array of these. They are never unmapped,
@@ -26,9 +26,9 @@ pub struct Descriptor {
     pub(super) home: AtomicPtr<Home>,
     /// A bit for each page that is purged, although the slab is in use. Only its holder or the owner
     /// of its block touches this.
-    pub purged_pages: hint::AtomicU64,
+    pub(super) purged_pages: Cell<u64>,
     /// Other pages that the holder has seen free since the last sweep.
-    pub(super) free_pages: hint::AtomicU64,
+    pub(super) free_pages: Cell<u64>,
     /// In checked mode, the live large block that starts here.
     pub block: hint::AtomicU64,
     markers: MediumMarkers,
@@ -56,7 +56,8 @@ pub struct Home {
 
 const PIN: u32 = 1 << 8;
 
-// SAFETY: every field is atomic, or exists only under loom.
+// SAFETY: only the slab's holder or owner touches the two sets of pages (rules 1 and 7), and the rest
+// is atomic.
 unsafe impl Sync for Descriptor {}
 
 // SAFETY: the id is the slab's number in the address space. No slab is at zero, a segment is mapped
@@ -104,6 +105,23 @@ impl Descriptor {
     #[inline(always)]
     pub fn is_of(&self, class: Class) -> bool {
         self.class.load(Relaxed) % PIN == class.index() as u32 + 1
+    }
+
+    /// Whether only the first page is committed, of the last slab of a large block.
+    ///
+    /// # Safety
+    /// The caller owns that block.
+    #[inline(always)]
+    pub unsafe fn is_thin(&self) -> bool {
+        self.purged_pages.get() != 0
+    }
+
+    /// Says whether it is.
+    ///
+    /// # Safety
+    /// The caller owns that block.
+    pub unsafe fn set_thin(&self, thin: bool) {
+        self.purged_pages.set(if thin { !1 } else { 0 });
     }
 
     /// Calls `look` with the slab's class, if it has one, and keeps it from retiring meanwhile.

@@ -108,7 +108,7 @@ impl HeldSlab {
     /// Asks to hear of frees, ahead of a sweep by the heap whose record is at `owner`.
     pub fn open(self, owner: usize, hot: bool) -> OpenSlab {
         let state = self.state();
-        self.descriptor().free_pages.store(0, Relaxed);
+        self.descriptor().free_pages.set(0);
         state.owner.set(owner);
         state.open(hot);
         OpenSlab(self)
@@ -152,8 +152,8 @@ impl HeldSlab {
         // SAFETY: no home is right for any class.
         unsafe { self.move_to(None) };
         let purged = self.purged_bytes();
-        descriptor.purged_pages.store(0, Relaxed);
-        descriptor.free_pages.store(0, Relaxed);
+        descriptor.purged_pages.set(0);
+        descriptor.free_pages.set(0);
         Ok((self.addr(), class.slabs(), purged))
     }
 }
@@ -267,7 +267,7 @@ impl SlotGroup {
     ///
     /// # Safety
     /// The caller alone may clear these markers, and has seen them free since that was so (rule 2).
-    /// None of the slots has a purged page.
+    /// None of the slots has a purged page, and the slab has no pages noted as free.
     #[inline(always)]
     pub unsafe fn take(self, bits: u64) -> Run {
         markers::clear(self.markers, bits);

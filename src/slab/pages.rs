@@ -28,7 +28,7 @@ fn bytes_in(pages: u64) -> usize {
 
 impl HeldSlab {
     fn purged_pages(&self) -> u64 {
-        self.descriptor().purged_pages.load(Relaxed)
+        self.descriptor().purged_pages.get()
     }
 
     /// The bytes that are purged.
@@ -40,7 +40,7 @@ impl HeldSlab {
     /// The bytes of committed pages that were free at the last look, and the time of that look.
     pub fn free_pages(&self) -> (usize, u32) {
         let descriptor = self.descriptor();
-        (bytes_in(descriptor.free_pages.load(Relaxed)), descriptor.free_since.load(Relaxed))
+        (bytes_in(descriptor.free_pages.get()), descriptor.free_since.load(Relaxed))
     }
 
     /// Asks to hear of frees while the slab waits in its queue. Returns whether there may have been
@@ -75,7 +75,7 @@ impl HeldSlab {
         if free & pages_of(0, class.offset_of(class.slots()), page) == 0 {
             free = 0;
         }
-        self.descriptor().free_pages.store(free, Relaxed);
+        self.descriptor().free_pages.set(free);
         self.descriptor().free_since.store(now, Relaxed);
         bytes_in(free)
     }
@@ -83,14 +83,13 @@ impl HeldSlab {
     /// Purges the pages that were free at the last look. Returns the bytes released.
     pub fn purge_free_pages(&self) -> usize {
         let mut purged = 0;
-        for pages in stretches(self.descriptor().free_pages.swap(0, Relaxed)) {
-            // SAFETY: every slot in these pages was free, and opening the slab for a sweep, which
-            // alone could change that, forgets them.
+        for pages in stretches(self.descriptor().free_pages.replace(0)) {
+            // SAFETY: every slot in these pages was free, and whoever reserves a slot forgets them first.
             if unsafe { os::purge(self.addr() + pages.start * PAGE, pages.len() * PAGE) } {
                 purged |= low_bits(pages.len()) << pages.start;
             }
         }
-        self.descriptor().purged_pages.store(self.purged_pages() | purged, Relaxed);
+        self.descriptor().purged_pages.set(self.purged_pages() | purged);
         bytes_in(purged)
     }
 
@@ -99,7 +98,7 @@ impl HeldSlab {
         // SAFETY: only the holder purges a slab.
         let done = unsafe { os::commit(self.addr(), self.class().slabs() * SLAB) };
         if done {
-            self.descriptor().purged_pages.store(0, Relaxed);
+            self.descriptor().purged_pages.set(0);
         }
         done
     }
@@ -107,7 +106,7 @@ impl HeldSlab {
     /// Reserves some free slots that have no purged page, for when nothing more can be committed.
     pub fn take_committed(&self) -> Option<Run> {
         let (class, purged) = (self.class(), self.purged_pages());
-        self.descriptor().free_pages.store(0, Relaxed);
+        self.descriptor().free_pages.set(0);
         self.survey().enumerate().find_map(|(group, (free, _))| {
             let is_whole =
                 |bit: &usize| pages_of_slot(class, group * GROUP + bit, PAGE) & purged == 0;

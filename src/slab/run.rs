@@ -157,7 +157,8 @@ impl RunCell<'_> {
     /// is sure to be seen, or to see. On failure, the caller must put back the bits returned.
     ///
     /// # Safety
-    /// `class` is the run's. The gate is all ones or zero, and zero while others may take slots.
+    /// `class` is the run's. The gate is all ones or zero. Another thread takes slots only after closing
+    /// it, and it is opened again only by this one, which then forgets them.
     #[inline(always)]
     pub unsafe fn pop_through(self, gate: &AtomicU64, class: Class) -> Result<NonNull<u8>, u64> {
         let bits = self.bits();

@@ -119,7 +119,8 @@ impl<T, const N: usize> core::ops::Deref for Array<T, N> {
     }
 }
 
-/// A statistic or a hint: any thread may read it, and a stale value does no harm.
+/// A statistic or a hint: any thread may read it, and a stale value does no harm. A thread that has
+/// one to itself may rely on it.
 #[derive(Default)]
 pub struct Gauge(hint::AtomicUsize);
 

@@ -1,14 +1,16 @@
 //! Cases in which Linux refuses to give memory, or to take it back.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::{iter, ptr};
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{hint, iter, ptr};
 
 use granule::{Ring, RingError, stats, trim};
 
 use crate::ALLOC;
 use crate::chain::{Chain, MIB};
 use crate::harness::at_most;
-use crate::scenarios::process::with_address_limit;
+use crate::scenarios::process::{bare_threads, with_address_limit};
 
 cases! {
     every_size_runs_out_and_recovers,
@@ -16,6 +18,8 @@ cases! {
     failed_realloc_leaves_the_block,
     bulk_allocation_says_how_many_it_made,
     zeroed_after_a_refused_purge,
+    kept_blocks_make_way_for_a_realloc,
+    kept_blocks_make_way_for_a_new_thread,
 }
 
 const LIMIT: usize = 192 * MIB;
@@ -86,19 +90,49 @@ fn bulk_allocation_says_how_many_it_made() {
 
 fn zeroed_after_a_refused_purge() {
     for size in [64, 8192, MIB / 4] {
-        let blocks = |bytes, fill| Vec::from_iter((0..bytes / size).map(|_| vec![fill; size]));
-        let dirty = blocks(4 * MIB, 0xFF_u8);
+        let blocks = |bytes, fill| (0..bytes / size).map(move |_| vec![fill; size]);
+        // This table is made first, or it might be what gets the locked page.
+        let mut zeroed = Vec::with_capacity(8 * MIB / size);
+        let dirty = Vec::from_iter(blocks(4 * MIB, 0xFF_u8));
         // Linux will not purge a locked page. One in the middle makes a purge fail half-way.
         let locked = dirty[dirty.len() / 2].as_ptr();
         // SAFETY: locking changes no contents.
         assert_eq!(unsafe { libc::mlock(locked.cast(), 1) }, 0);
         drop(dirty);
         trim();
-        let zeroed = blocks(8 * MIB, 0);
+        zeroed.extend(blocks(8 * MIB, 0));
         assert!(zeroed.iter().flatten().all(|&byte| byte == 0), "size {size}");
         let near = |block: &Vec<u8>| block.as_ptr().addr().abs_diff(locked.addr()) < size.max(4096);
         assert!(zeroed.iter().any(near), "size {size}: the locked page was not reused");
         // SAFETY: as for locking.
         assert_eq!(unsafe { libc::munlockall() }, 0);
     }
+}
+
+fn kept_blocks_make_way_for_a_realloc() {
+    let mut block = Vec::<u8>::with_capacity(100 * MIB);
+    drop(hint::black_box([(); 2].map(|()| Vec::<u8>::with_capacity(30 * MIB))));
+    assert!(stats().purgeable_bytes >= 60 * MIB);
+    assert!(with_address_limit(LIMIT, || block.try_reserve_exact(140 * MIB)).is_ok());
+}
+
+fn kept_blocks_make_way_for_a_new_thread() {
+    // With this thread's, these use up the records that there is memory for.
+    let (step, granted) = (Barrier::new(3), AtomicUsize::new(0));
+    let thread = || {
+        step.wait();
+        let boxed = granule::Box::try_new(0_u64);
+        granted.fetch_add(usize::from(boxed.is_ok()), Relaxed);
+        step.wait();
+    };
+    bare_threads::<2, _, _>(thread, || {
+        with_address_limit(LIMIT, || {
+            let blocks = Chain::filled(81 * MIB, iter::repeat(9 * MIB));
+            let _rest = exhaust();
+            drop(blocks);
+            step.wait();
+            step.wait();
+        });
+    });
+    assert_eq!(granted.into_inner(), 2);
 }
