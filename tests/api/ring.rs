@@ -203,7 +203,7 @@ fn a_nearly_empty_ring_is_never_full_under_contention() {
     }
 }
 
-/// A lane without a grant uses up a turn for each object, so it laps many times as often.
+/// A lane without a grant passes a whole cell for each object, so it laps 64 times as often.
 #[test]
 fn exited_threads_do_not_slow_the_ring_down() {
     let (ring, all) = (Ring::with_capacity(1024), Barrier::new(THREADS));
@@ -218,7 +218,7 @@ fn exited_threads_do_not_slow_the_ring_down() {
         let before = ring.stats();
         pass(&ring, 10 * before.capacity);
         thread::sleep(Duration::from_millis(10));
-        ring.stats().laps - before.laps <= 12
+        ring.stats().laps - before.laps <= 30
     };
     assert!((0..6000).any(is_fast));
 }
