@@ -61,13 +61,17 @@ pub const NO_56: bool = cfg!(all(target_arch = "x86_64", unix));
 pub const LOOK_BACK_BYTES: usize = 4 << 10;
 /// How far past each slot that it hands out a run prefetches.
 pub const PREFETCH_BYTES: usize = 1 << 10;
+/// How many of a run's slots an aged class prefetches as it reserves them.
+pub const PREFETCH_HOLES: usize = 8;
 /// A class grows when its sweeps keep finding less than one slot in this many free.
 pub const YIELD_DIVISOR: usize = 6;
+/// The same for a big class, whose slack costs more.
+pub const BIG_YIELD_DIVISOR: usize = 20;
 /// A class with this many slabs is big: it takes its page faults a slab at a time, sheds its empty
-/// slabs, and uses its hot stack.
+/// slabs, and may count as aged.
 pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
 /// A small slab stays hot until its heap has found this many slots in later ones.
-pub const RECENT_SLOTS: u32 = 128;
+pub const RECENT_SLOTS: u32 = 512;
 /// A class is no longer aged once this many slabs in a row have been mostly free.
 pub const AGED_SLABS: u8 = 12;
 
@@ -122,10 +126,18 @@ pub const TICKING_SLABS: usize = 8;
 
 /// Milliseconds between rounds of upkeep.
 pub const ROUND_MS: u32 = 200;
-/// Free memory is purged after this many milliseconds,
+/// Free memory is purged after this many milliseconds by default,
 pub const DECAY_MS: u32 = 2 * ROUND_MS;
-/// or after this many, as far as such memory has been needed again soon after it was purged.
-pub const LONGEST_DECAY_MS: u32 = 10_000;
+/// or after so many times as long, as far as such memory has been needed again soon after a purge.
+pub const LONGER_DELAY: u32 = 25;
+/// The longest delay that can be set.
+pub const MAX_DECAY_MS: u32 = 10 * 3_600_000;
+/// A purge is remembered for one or two periods of this many milliseconds.
+pub const PERIOD_MS: u32 = DECAY_MS * LONGER_DELAY;
+/// Milliseconds between rounds of upkeep while the process is over its soft limit.
+pub const URGENT_ROUND_MS: u32 = 10;
+/// Reclaiming that makes no room under the limit takes one part in this many of one thread's time.
+pub const RELIEF_SHARE: usize = 4;
 /// Microseconds after which one call stops doing upkeep.
 pub const SLICE_US: u64 = 1000;
 /// Upkeep that is freeing memory takes one part in this many of one thread's time,
