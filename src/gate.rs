@@ -131,6 +131,7 @@ impl<K> Gate<K> {
     /// Spins briefly for a place, which is far cheaper than a sleep if another thread is about to
     /// leave. It does so only at the head of the queue, and seldom once that has stopped paying.
     #[inline(never)]
+    #[cfg_attr(loom, allow(clippy::reversed_empty_ranges, reason = "the models do not spin"))]
     fn linger(&self) -> bool {
         let misses = self.entry.misses.fetch_add(1, Relaxed);
         if misses >= LINGER_MISSES && !misses.is_multiple_of(LINGER_RETRY) {

@@ -77,6 +77,7 @@ impl Cell {
 
     /// A claim lasts nanoseconds, and in a nearly full ring this may be the only cell with room.
     #[cold]
+    #[cfg_attr(loom, allow(clippy::reversed_empty_ranges, reason = "the models do not spin"))]
     fn claim_soon(&self) -> bool {
         for _ in 1..PATIENCE {
             core::hint::spin_loop();

@@ -110,8 +110,8 @@ impl RawRing {
 
     /// Looks at a few cells, and at the next few after the lane's next refusal.
     fn patrol(&self, watch: &Watch, lane: &Lane, more: u64) -> Option<Found> {
-        let stops = self.cells.len().div_ceil(PATROL.max(1));
-        let first = (lane.overflows.load(Relaxed) as usize).checked_rem(stops)? * PATROL;
+        let stops = self.cells.len().checked_div(PATROL)? + 1;
+        let first = lane.overflows.load(Relaxed) as usize % stops * PATROL;
         let found = self.scan(first..self.cells.len().min(first + PATROL), more).ok()?;
         watch.wake(found.cell / self.plan.slab_cells);
         Some(found)
