@@ -86,3 +86,30 @@ fn build(
     heir.and_then(|heir| unsafe { RawRing::new(class, plan, heir, slab) })
         .ok_or(RingError::OutOfMemory)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refusals_come_to_a_free_that_went_unnoticed() {
+        let layout = Layout::new::<u64>();
+        let ring = new_ring(layout, 20_000, Limit::Ignore).unwrap();
+        // SAFETY: the ring is for this layout, and is not bounded.
+        let take = || unsafe { ring_alloc(&ring, layout) };
+        let slots = Vec::from_iter(core::iter::from_fn(take));
+        for lost in [slots[5000], slots[slots.len() - 1]] {
+            assert!(take().is_none());
+            // SAFETY: the slot is ours. This frees it as a thread does that has not seen the hook.
+            unsafe {
+                crate::process::checked::freeing(lost.addr().get(), layout);
+                crate::slab::free(lost.addr().get(), Class::of(layout).unwrap());
+            }
+            assert_eq!((0..100).find_map(|_| take()), Some(lost));
+        }
+        for slot in slots {
+            // SAFETY: every slot is ours again.
+            unsafe { crate::process::dealloc(slot.as_ptr(), layout) };
+        }
+    }
+}
