@@ -44,6 +44,16 @@ const SHAPES: &[Shape; CLASSES] = &{
     shapes
 };
 
+/// A bit for each small class whose slots are several whole lines. loom's stands for the other kind.
+const OWN_LINES: u32 = {
+    let (mut classes, mut index) = (0, 0);
+    while index < SMALL_CLASSES && !TINY {
+        classes |= ((size_at(index) > LINE && size_at(index).is_multiple_of(LINE)) as u32) << index;
+        index += 1;
+    }
+    classes
+};
+
 /// The shapes again, by size, which saves the fast paths a dependent load.
 const SMALL_BY_SIZE: &[Shape; SMALL_MAX / 8] = &by_size(8);
 const MEDIUM_BY_SIZE: &[Shape; MEDIUM_MAX / MEDIUM_STEP] = &by_size(MEDIUM_STEP);
@@ -164,6 +174,12 @@ impl Class {
     #[inline(always)]
     pub const fn is_small(self) -> bool {
         self.index().checked_sub(SMALL_CLASSES).is_none()
+    }
+
+    /// Whether a slot is several whole cache lines, as every medium one is.
+    #[inline(always)]
+    pub fn has_own_lines(self) -> bool {
+        !self.is_small() || OWN_LINES >> self.index() & 1 == 1
     }
 
     /// Bytes in a slot.

@@ -1,6 +1,7 @@
 //! granule's layers up to the ring, compiled from the shipped files against loom and a model of the OS.
 
 #![cfg(not(test))]
+#![allow(clippy::modulo_one, reason = "some sizes are one here")]
 
 #[path = "../../src/config.rs"]
 pub mod config;

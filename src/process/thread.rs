@@ -126,7 +126,12 @@ pub unsafe fn with_heap<T>(work: impl FnOnce(&mut Heap) -> Option<T>) -> Option<
 pub unsafe fn if_leased(work: impl FnOnce(&mut Heap)) {
     if is_own(record()) {
         // SAFETY: the caller vouches for `work`.
-        unsafe { with_heap(|heap| Some(work(heap))) };
+        unsafe {
+            with_heap(|heap| {
+                work(heap);
+                Some(())
+            })
+        };
     }
 }
 

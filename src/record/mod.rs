@@ -89,20 +89,25 @@ impl Record {
         unsafe { self.stock.run(class).put_back(bits) }
     }
 
-    /// Puts a slot on the hot stack, if its slab is this heap's and there is room. Returns whether it did.
+    /// Puts a slot on the hot stack, if it is worth keeping and there is room. Returns whether it did.
+    ///
+    /// A slot that shares cache lines is kept only from one of this heap's last few slabs. From another
+    /// heap's, two threads would come to write the same line. From an older one, temporaries would end
+    /// up scattered over a page each.
     ///
     /// # Safety
     /// `slot` is the one of `class` at `addr`, and is given up on success. The caller has the lease and
     /// has not entered, or nobody has ever had the lease.
     #[inline(always)]
     pub unsafe fn keep_hot(&'static self, slot: &Slot, addr: usize, class: Class) -> bool {
-        let state = slot.state();
-        if state.owner.get() != self.addr() {
+        let (state, is_any_good) = (slot.state(), class.has_own_lines());
+        // A thread without a record must not write to the one that all such threads share.
+        if !(if is_any_good { self.is_open() } else { state.owner.get() == self.addr() }) {
             return false;
         }
         // SAFETY: the lease is the caller's.
         let Some(mut inside) = (unsafe { self.try_enter() }) else { return false };
-        if class.is_small()
+        if !is_any_good
             && !inside.with_sweep(
                 class,
                 #[inline(always)]

@@ -5,7 +5,7 @@
 //! | none     | somebody holds it, and a free only sets its marker                    |
 //! | `OPEN`   | somebody holds it, and no free has been reported since it was opened  |
 //! | `PARKED` | nobody holds it; the next free takes it                               |
-//! | `HOT`    | its owner's frees go to the owner's hot stack                         |
+//! | `HOT`    | its frees may go to the freer's hot stack                             |
 //! | `TICKS`  | its frees read the clock                                              |
 //! | a [`Hook`] | a ring holds it, and its frees are for the ring to make             |
 //!

@@ -8,15 +8,16 @@ use core::ptr::with_exposed_provenance_mut as pointer;
 pub const HUGE_PAGES: bool = true;
 
 // These are the same on every architecture, but not every C library names them.
-const MREMAP_MAYMOVE: c_int = 1;
+const MREMAP_MAYMOVE: usize = 1;
 const MADV_COLD: c_int = 20;
 const MADV_POPULATE_WRITE: c_int = 23;
 const MEMBARRIER_PRIVATE_EXPEDITED: c_int = 1 << 3;
 const MEMBARRIER_REGISTER_PRIVATE_EXPEDITED: c_int = 1 << 4;
 
 pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
-    // SAFETY: the caller owns the mapping, and a failure leaves it as it was.
-    mapped(unsafe { libc::mremap(pointer(addr), len, new_len, MREMAP_MAYMOVE) })
+    // SAFETY: the caller owns the mapping, and a failure leaves it as it was. Android has no wrapper.
+    let moved = unsafe { libc::syscall(libc::SYS_mremap, addr, len, new_len, MREMAP_MAYMOVE) };
+    mapped(pointer(moved as usize))
 }
 
 fn hint(addr: usize, len: usize, advice: c_int) {
