@@ -45,7 +45,8 @@ const _: () = assert!(TINY || offset_of!(Record, stock) + stock::USUAL_BYTES <= 
 // rules of its own, and the rest is atomic.
 unsafe impl Sync for Record {}
 
-// SAFETY: a record is integers, raw pointers, and options of references and of transparent wrappers
+// SAFETY: a record is integers, flags, raw pointers, a C mutex that is not used until it has been
+// initialised, and options of references and of transparent wrappers
 // round `NonZeroUsize`.
 unsafe impl Zeroed for Record {}
 
@@ -74,7 +75,7 @@ impl Record {
     /// The class is small. The caller has the lease, or nobody ever has.
     #[inline(always)]
     pub unsafe fn pop(&self, class: Class) -> Result<NonNull<u8>, u64> {
-        // SAFETY: each run is of its class, and the lease closes the gate before it takes any over.
+        // SAFETY: each run is of its class, and a visitor closes the gate before it takes any slot.
         unsafe { self.stock.run(class).pop_through(&self.lease.gate, class) }
     }
 
@@ -88,20 +89,25 @@ impl Record {
         unsafe { self.stock.run(class).put_back(bits) }
     }
 
-    /// Puts a slot on the hot stack, if its slab is this heap's and there is room. Returns whether it did.
+    /// Puts a slot on the hot stack, if it is worth keeping and there is room. Returns whether it did.
+    ///
+    /// A slot that shares cache lines is kept only from one of this heap's last few slabs. From another
+    /// heap's, two threads would come to write the same line. From an older one, temporaries would end
+    /// up scattered over a page each.
     ///
     /// # Safety
     /// `slot` is the one of `class` at `addr`, and is given up on success. The caller has the lease and
     /// has not entered, or nobody has ever had the lease.
     #[inline(always)]
     pub unsafe fn keep_hot(&'static self, slot: &Slot, addr: usize, class: Class) -> bool {
-        let state = slot.state();
-        if state.owner.get() != self.addr() {
+        let (state, is_any_good) = (slot.state(), class.has_own_lines());
+        // A thread without a record must not write to the one that all such threads share.
+        if !(if is_any_good { self.is_open() } else { state.owner.get() == self.addr() }) {
             return false;
         }
         // SAFETY: the lease is the caller's.
         let Some(mut inside) = (unsafe { self.try_enter() }) else { return false };
-        if class.is_small()
+        if !is_any_good
             && !inside.with_sweep(
                 class,
                 #[inline(always)]
