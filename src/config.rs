@@ -180,3 +180,30 @@ pub const RING_RUN_BYTES: usize = 16 << 10;
 
 /// The lowest soft limit that `GRANULE_OPTIONS` accepts. A lower one has surely lost its unit.
 pub const LEAST_OPTION_LIMIT: usize = 1 << 20;
+
+// The profiler
+
+#[allow(unused, reason = "only the feature `profile` uses these")]
+pub use profiler::*;
+
+#[allow(unused, reason = "only the feature `profile` uses these")]
+mod profiler {
+    /// The most frames of one stack. The outer ones of a deeper stack are left out.
+    pub const PROFILE_DEPTH: usize = 128;
+    /// The most different stacks.
+    pub const PROFILE_STACKS: usize = 1 << 15;
+    /// The most frames in all of those.
+    pub const PROFILE_FRAMES: usize = 1 << 20;
+    /// The most slabs that hold sampled slots, which are called shelves.
+    pub const PROFILE_SHELVES: usize = 1 << 14;
+    /// A class gets another shelf once a search has found this many full.
+    pub const PROFILE_SEARCHED_SHELVES: usize = 8;
+    /// Shelves that are looked at in a round of upkeep, to retire the empty ones.
+    pub const PROFILE_TIDIED_SHELVES: usize = 512;
+    /// Buckets in the table of sampled blocks. It is a power of two.
+    pub const PROFILE_BUCKETS: usize = 1 << 14;
+    /// Blocks in one bucket.
+    pub const PROFILE_BUCKET_CELLS: usize = super::or_tiny(8, 2);
+    /// The most milliseconds for which a fork waits for dumps to end, and then for samples.
+    pub const PROFILE_FORK_MS: u64 = 5000;
+}

@@ -62,6 +62,12 @@ impl Heap {
         self.inside.record()
     }
 
+    /// The use of that record.
+    #[cfg(feature = "profile")]
+    pub fn inside(&mut self) -> &mut Entered {
+        &mut self.inside
+    }
+
     /// Hands out a slot, and says whether it is known to be zero.
     pub fn alloc(&mut self, class: Class, limit: Limit) -> Option<(NonNull<u8>, bool)> {
         self.count(if class.is_small() { GROUP as i32 } else { BIGGER_OBJECTS });

@@ -32,6 +32,9 @@ mod gate;
 #[cfg(not(granule_fallback))]
 mod ring;
 
+#[cfg(all(feature = "profile", not(granule_fallback)))]
+mod profiler;
+
 #[cfg_attr(granule_fallback, path = "fallback/mod.rs")]
 mod process;
 
@@ -44,6 +47,8 @@ pub use api::control::{
     Reclaimer, over_limit, set_huge_pages, set_purge_delay, set_soft_limit, trim,
 };
 pub use api::global::Granule;
+#[cfg(feature = "profile")]
+pub use api::profile;
 pub use api::ring::{Full, Ring};
 pub use api::stats::{ClassStats, allocated_bytes, class_stats, stats};
 pub use types::{BlockUse, ClassUse, HugePages, RingError, RingStats, Stats};

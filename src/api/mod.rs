@@ -9,6 +9,8 @@ pub mod control;
 pub mod global;
 #[cfg(not(granule_fallback))]
 mod options;
+#[cfg(feature = "profile")]
+pub mod profile;
 pub mod ring;
 pub mod stats;
 

@@ -4,6 +4,8 @@
 //! It needs no clock, no thread, no thread-local and no atomic wider than a pointer.
 
 mod counts;
+#[cfg(feature = "profile")]
+mod profile;
 mod ring;
 mod route;
 mod slots;
@@ -11,5 +13,7 @@ mod slots;
 pub use counts::{
     block_use, class_use, over_limit, set_huge_pages, set_limit, set_purge_delay, stats, tidy, trim,
 };
+#[cfg(feature = "profile")]
+pub use profile::{dump_profile, set_sampling};
 pub use ring::{RawBounded, RawRing, new_bounded, new_ring, ring_alloc};
 pub use route::{alloc, alloc_bulk, alloc_zeroed, dealloc, dealloc_bulk, realloc};

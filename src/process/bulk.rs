@@ -1,6 +1,6 @@
 //! Many objects of one layout at once.
 
-use super::{checked, free, route, thread};
+use super::{checked, free, route, sampling, thread};
 use crate::class::Class;
 use crate::config::SLAB;
 use crate::slab;
@@ -16,6 +16,8 @@ pub fn alloc_bulk(layout: Layout, out: &mut [*mut u8]) -> usize {
     };
     // SAFETY: a heap calls nothing that allocates.
     let made = unsafe { thread::with_heap(|heap| Some(heap.alloc_many(class, out))) }.unwrap_or(0);
+    // SAFETY: the slots are ours, and of this class, and the heap has been left.
+    unsafe { sampling::bulk(class, &mut out[..made]) };
     // SAFETY: the slots are ours, and of the layout's class.
     out[..made].iter().for_each(|ptr| unsafe { checked::allocated(ptr.addr(), layout) });
     made

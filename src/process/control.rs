@@ -1,5 +1,6 @@
 //! Watching and steering the process's pool.
 
+use super::sampling;
 use super::thread::{POOL, if_leased};
 use crate::sys::os;
 use crate::types::{HugePages, Stats};
@@ -11,6 +12,7 @@ pub fn trim() -> usize {
     let before = purged.get();
     // SAFETY: a heap calls nothing that allocates.
     unsafe { if_leased(|heap| heap.empty()) };
+    sampling::tidy();
     POOL.trim();
     POOL.retentions().iter().for_each(|retention| retention.reset());
     purged.get().wrapping_sub(before)
@@ -24,6 +26,7 @@ pub fn set_limit(bytes: Option<usize>) {
 
 /// Does all the upkeep that is due. Returns whether free memory is still waiting to be purged.
 pub fn tidy() -> bool {
+    sampling::tidy();
     while POOL.tick(os::now_ms()) {}
     POOL.is_unsettled(os::now_ms())
 }

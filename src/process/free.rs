@@ -4,7 +4,7 @@
 #![allow(improper_ctypes_definitions, reason = "as in `route`")]
 
 use super::thread::{self, POOL};
-use super::{census, checked};
+use super::{census, checked, sampling};
 use crate::backend::huge::Mapping;
 use crate::backend::large::Large;
 use crate::class::{Class, Route, SMALL_CLASSES};
@@ -138,6 +138,7 @@ unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
 unsafe extern "C" fn dealloc_whole(addr: usize, layout: Layout) {
     let record = thread::record();
     census::count_block(layout, -1);
+    sampling::forget_block(addr);
     // SAFETY: the block is the caller's, and the record this thread's or never leased.
     unsafe {
         if let Route::Huge = Route::of(layout) {

@@ -10,6 +10,8 @@ mod free;
 mod resize;
 mod ring;
 mod route;
+#[cfg_attr(not(feature = "profile"), path = "sampling_off.rs")]
+mod sampling;
 mod thread;
 
 pub use crate::ring::{RawBounded, RawRing};
@@ -20,6 +22,8 @@ pub use free::dealloc;
 pub use resize::realloc;
 pub use ring::{new_bounded, new_ring, ring_alloc};
 pub use route::{alloc, alloc_zeroed};
+#[cfg(feature = "profile")]
+pub use sampling::{dump_profile, set_sampling};
 
 #[cfg(test)]
 mod refusal_tests;

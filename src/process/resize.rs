@@ -3,7 +3,7 @@
 #![allow(improper_ctypes_definitions, reason = "as in `route`")]
 
 use super::thread::{self, POOL};
-use super::{census, checked, free, route};
+use super::{census, checked, free, route, sampling};
 use crate::backend::large::Large;
 use crate::class::{Class, Route, are_alike};
 use crate::types::Limit;
@@ -70,6 +70,7 @@ unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> 
         match (Route::of(old), Route::of(new)) {
             (Route::Slot(from), Route::Slot(to)) if from.index() == to.index() => Some(addr),
             (Route::Large, Route::Large) => {
+                sampling::forget_block(addr);
                 let mut block = Large::of(addr, old.size());
                 // One of the thread's own hot blocks may be what is in the way.
                 let make_way =
@@ -80,6 +81,7 @@ unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> 
             (Route::Huge, Route::Huge) => {
                 // Once the block has moved, its old address may be another thread's.
                 checked::moving(addr);
+                sampling::forget_block(addr);
                 let Some((addr, added)) = POOL.huge.resize(addr, new, &supply.budget) else {
                     checked::resized(addr, old);
                     return None;
@@ -93,6 +95,8 @@ unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> 
     if Class::of(old).is_none() {
         census::count_block(old, -1);
         census::count_block(new, 1);
+        // SAFETY: the record has been left.
+        unsafe { sampling::resized_block(resized, new) };
     }
     Some(resized)
 }

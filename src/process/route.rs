@@ -6,7 +6,7 @@
 
 #![allow(improper_ctypes_definitions, reason = "only Rust calls these functions")]
 
-use super::{census, checked, thread};
+use super::{census, checked, sampling, thread};
 use crate::class::{Class, Route, SMALL_CLASSES};
 use crate::config::{BIGGER_OBJECTS, LARGE_MAX};
 use crate::record::Record;
@@ -75,7 +75,7 @@ unsafe extern "C" fn refill(
         if let Some(mut inside) = record.try_enter()
             && let Some(slot) = inside.pop_hot(Class::at(index))
         {
-            return Some(slot);
+            return Some(sampling::hot(inside, slot, Class::at(index), limit));
         }
         sweep_on(index, limit, record, bits)
     }
@@ -97,7 +97,7 @@ unsafe extern "C" fn sweep_on(
         if let Some(mut inside) = record.try_enter()
             && let Some(slot) = inside.sweep_on(Class::at(index))
         {
-            return Some(slot);
+            return Some(sampling::swept(inside, slot, Class::at(index), limit));
         }
         refill_slowly(index, limit, record, bits)
     }
@@ -116,7 +116,7 @@ unsafe extern "C" fn refill_slowly(
     // SAFETY: the run is as the `pop` left it, and a heap calls nothing that allocates.
     unsafe {
         record.put_back(class, bits);
-        thread::with_heap(|heap| Some(heap.alloc(class, limit)?.0))
+        sampling::small_slowly(class, limit, |heap| Some(heap.alloc(class, limit)?.0))
     }
 }
 
@@ -150,7 +150,10 @@ unsafe extern "C" fn alloc_bigger<const ZEROED: bool>(
         };
         match record.try_enter().and_then(
             #[inline(always)]
-            |mut inside| inside.pop_medium(class),
+            |mut inside| {
+                let slot = inside.pop_medium(class)?;
+                Some(sampling::medium(inside, slot, class, limit))
+            },
         ) {
             Some(slot) => Some(finish(slot, layout, ZEROED)),
             None => alloc_slowly(layout, limit, ZEROED),
@@ -177,6 +180,7 @@ unsafe extern "C" fn alloc_whole(
             && let Some(block) = inside.blocks().take(layout)
         {
             census::count_block(layout, 1);
+            sampling::block(inside, block.addr(), layout);
             return Some(finish((at(block.addr())?, false), layout, zeroed));
         }
     }
@@ -208,7 +212,7 @@ unsafe fn finish((ptr, is_zero): (NonNull<u8>, bool), layout: Layout, zeroed: bo
 extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
     // SAFETY: a heap calls nothing that allocates. What it returns is ours, by the layout's route.
     unsafe {
-        let memory = thread::with_heap(|heap| match Route::of(layout) {
+        let memory = sampling::bigger_slowly(layout, limit, |heap| match Route::of(layout) {
             Route::Slot(class) => heap.alloc(class, limit),
             Route::Large => Some((at(heap.alloc_large(layout, zeroed, limit)?)?, true)),
             Route::Huge => Some((at(heap.alloc_huge(layout, zeroed, limit)?)?, true)),

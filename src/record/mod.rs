@@ -5,6 +5,8 @@ mod hot;
 mod lease;
 mod pace;
 pub mod registry;
+#[cfg(feature = "profile")]
+mod sampler;
 mod stock;
 pub mod sweep;
 

@@ -26,6 +26,8 @@ pub struct Stock {
     donor: Cell<Option<&'static Record>>,
     /// The round of upkeep in which the lessee last emptied the stock.
     round: Cell<usize>,
+    #[cfg(feature = "profile")]
+    sampler: super::sampler::Sampler,
     sweeps: Array<UnsafeCell<Sweep>, CLASSES>,
     blocks: HotBlocks,
     /// The slots of each small run that a visitor saw.
@@ -90,6 +92,13 @@ impl Entered {
     #[inline(always)]
     pub fn blocks(&self) -> &HotBlocks {
         &self.record.stock.blocks
+    }
+
+    /// The profiler's trials.
+    #[cfg(feature = "profile")]
+    #[inline(always)]
+    pub fn sampler(&self) -> &super::sampler::Sampler {
+        &self.record.stock.sampler
     }
 
     /// The heap that a slab was last adopted from.
@@ -205,5 +214,7 @@ impl Entered {
             }
         }
         self.blocks().release(supply);
+        #[cfg(feature = "profile")]
+        self.sampler().forget_cuts();
     }
 }

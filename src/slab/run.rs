@@ -210,6 +210,17 @@ impl RunCell<'_> {
         Run { bits, base: self.base.get(), ahead: 0 }
     }
 
+    /// Takes out all the slots but these, as a run of their own.
+    ///
+    /// # Safety
+    /// Nobody else can be taking the run's slots.
+    #[cfg(feature = "profile")]
+    pub unsafe fn keep_only(self, kept: u64) -> Run {
+        let bits = self.bits();
+        self.set_bits(bits & kept);
+        Run { bits: bits & !kept, base: self.base.get(), ahead: 0 }
+    }
+
     /// Empties the place, and forgets the slots.
     pub fn forget(self) {
         self.set_bits(0);

@@ -5,11 +5,23 @@
 #[allow(dead_code, reason = "other tests use the rest")]
 mod harness;
 
+#[cfg(feature = "profile")]
+mod estimates;
 mod options;
+#[cfg(feature = "profile")]
+mod pprof;
+#[cfg(feature = "profile")]
+mod profiler;
 
 #[global_allocator]
 static ALLOC: granule::Granule = granule::Granule::new();
 
 fn main() {
-    harness::main([options::cases()]);
+    harness::main([
+        options::cases(),
+        #[cfg(feature = "profile")]
+        estimates::cases(),
+        #[cfg(feature = "profile")]
+        profiler::cases(),
+    ]);
 }

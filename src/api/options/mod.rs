@@ -36,6 +36,9 @@ fn apply(setting: Setting, reclaimer: &mut Option<Reclaimer>) -> Result<(), &'st
             let whole = container_limit().ok_or("the process has no container limit")?;
             set_soft_limit(Some((whole as f64 * share) as usize));
         }
+        #[cfg(feature = "profile")]
+        Setting::Profile(mean) => super::profile::start(mean),
+        #[cfg(not(feature = "profile"))]
         Setting::Profile(_) => return Err("granule was built without the feature `profile`"),
         // Stopping a thread waits for it, which the loader may not allow.
         Setting::Reclaimer(_) if reclaimer.is_some() => return Err("the period is set already"),

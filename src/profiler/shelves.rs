@@ -1,0 +1,132 @@
+//! Shelves: the slabs that sampled slots lie in.
+//!
+//! The profiler holds a shelf from its formatting to its retirement, and never opens it. So it has no
+//! flags: a free from any thread only sets its marker, and never goes to a hot stack. A sample is alive
+//! until then. Only a shelf's first group of slots is used.
+
+use super::Sample;
+use crate::backend::supply::{Supply, Want};
+use crate::class::{CLASSES, Class};
+use crate::config::{GROUP, PROFILE_SEARCHED_SHELVES, PROFILE_SHELVES};
+use crate::pool::Pool;
+use crate::slab::{HeldSlab, SlotGroup};
+use crate::sys::bits::{low_bits, ones};
+use crate::types::Limit;
+use core::ptr::NonNull;
+
+/// Every shelf, in no order. The first `len` places of each array are in use.
+pub struct Shelves {
+    len: usize,
+    /// The place that is next to be tidied.
+    untidy: usize,
+    /// For each class, the place where its last search ended.
+    searched: [usize; CLASSES],
+    /// Each shelf's class again, where a search reads it quickly.
+    classes: [u8; PROFILE_SHELVES],
+    slabs: [Option<HeldSlab>; PROFILE_SHELVES],
+    /// The last sample to be put in each slot.
+    samples: [[Sample; GROUP]; PROFILE_SHELVES],
+}
+
+fn slots(slab: &HeldSlab) -> SlotGroup {
+    // SAFETY: every class has a first group, and this file uses it only while it borrows the slab.
+    unsafe { slab.slots(slab.class(), 0) }
+}
+
+/// A bit for each slot that holds a sample.
+fn occupied(slab: &HeldSlab) -> u64 {
+    low_bits(slab.class().slots_in(0)) & !slots(slab).free()
+}
+
+impl Shelves {
+    /// No shelves, which is all zeroes.
+    pub const fn new() -> Shelves {
+        Shelves {
+            len: 0,
+            untidy: 0,
+            searched: [0; _],
+            classes: [0; _],
+            slabs: [const { None }; _],
+            samples: [[Sample::NONE; _]; _],
+        }
+    }
+
+    /// Hands out a slot for a sample, if there is room for one.
+    pub fn place(
+        &mut self,
+        pool: &Pool,
+        class: Class,
+        limit: Limit,
+        sample: Sample,
+    ) -> Option<NonNull<u8>> {
+        let place = self.search(class).or_else(|| self.add(pool, class, limit))?;
+        self.searched[class.index()] = place;
+        let slab = self.slabs[place].as_ref()?;
+        let slot = ones(slots(slab).free()).next()?;
+        self.samples[place][slot] = sample;
+        // SAFETY: we hold the slab, which is all committed since only its holder purges pages, and have
+        // just seen this slot free. The run is of the slab's class.
+        unsafe { slots(slab).take(1 << slot).pop(slab.class()) }
+    }
+
+    /// Looks at a few of the class's shelves for one with a free slot.
+    fn search(&mut self, class: Class) -> Option<usize> {
+        let searched = &mut self.searched[class.index()];
+        let start = self.len.min(*searched);
+        let places = (start..self.len).chain(0..start);
+        let own = places.filter(|&place| usize::from(self.classes[place]) == class.index());
+        for place in own.take(PROFILE_SEARCHED_SHELVES) {
+            *searched = place;
+            if slots(self.slabs[place].as_ref()?).free() != 0 {
+                return Some(place);
+            }
+        }
+        None
+    }
+
+    /// Adds a shelf where the search ended, so that the next to fail goes on from there.
+    fn add(&mut self, pool: &Pool, class: Class, limit: Limit) -> Option<usize> {
+        let (last, searched) = (self.len, self.searched[class.index()].min(self.len));
+        let room = self.slabs.get_mut(last)?;
+        let block = pool.take(Want::slab(class, limit))?;
+        // SAFETY: the block is ours, and of the class's size and alignment.
+        *room = Some(unsafe { HeldSlab::format(block.addr, class) });
+        self.classes[last] = class.index() as u8;
+        self.len += 1;
+        self.swap(searched, last);
+        Some(searched)
+    }
+
+    fn swap(&mut self, a: usize, b: usize) {
+        self.classes.swap(a, b);
+        self.slabs.swap(a, b);
+        self.samples.swap(a, b);
+    }
+
+    /// Looks at up to `most` shelves, and retires the empty ones.
+    pub fn tidy(&mut self, supply: &Supply, most: usize) {
+        if most >= self.len {
+            self.untidy = 0;
+        }
+        for _ in 0..most.min(self.len) {
+            // Downwards, so that the shelf which fills a gap has been looked at already.
+            self.untidy = self.untidy.checked_sub(1).unwrap_or(usize::MAX).min(self.len - 1);
+            let place = &mut self.slabs[self.untidy];
+            if let Some(slab) = place.take_if(|slab| occupied(slab) == 0) {
+                *place = supply.retire(slab, false).err();
+            }
+            if place.is_none() {
+                self.len -= 1;
+                self.swap(self.untidy, self.len);
+            }
+        }
+    }
+
+    /// Each sample that is alive, and its size.
+    pub fn live(&self) -> impl Iterator<Item = (Sample, usize)> {
+        let shelves = self.slabs[..self.len].iter().flatten().zip(&self.samples);
+        shelves.flat_map(|(slab, samples)| {
+            ones(occupied(slab)).map(|slot| (samples[slot], slab.class().size()))
+        })
+    }
+}
