@@ -11,10 +11,11 @@ pub mod sweep;
 pub use lease::Entered;
 
 use crate::class::{CLASSES, Class};
-use crate::config::{PAGE, TINY};
+use crate::config::{PAGE, RECENT_SLOTS, TINY};
 use crate::slab::{Home, Slot};
 use crate::sys::os::ExitWatch;
 use crate::sys::sync::{Array, Cell, Gauge, Zeroed};
+use core::hint::select_unpredictable;
 use core::mem::offset_of;
 use core::ptr::{self, NonNull};
 use crossbeam_utils::CachePadded;
@@ -100,19 +101,24 @@ impl Record {
     /// has not entered, or nobody has ever had the lease.
     #[inline(always)]
     pub unsafe fn keep_hot(&'static self, slot: &Slot, addr: usize, class: Class) -> bool {
-        let (state, is_any_good) = (slot.state(), class.has_own_lines());
-        // A thread without a record must not write to the one that all such threads share.
-        if !(if is_any_good { self.is_open() } else { state.owner.get() == self.addr() }) {
+        let state = slot.state();
+        let is_any_good = class.has_own_lines();
+        // There is no branch on the class, which may be random. A thread without a record must not
+        // write to the one that all such threads share.
+        if select_unpredictable(is_any_good, self.addr(), state.owner.get()) != self.addr()
+            || !self.is_open()
+        {
             return false;
         }
         // SAFETY: the lease is the caller's.
         let Some(mut inside) = (unsafe { self.try_enter() }) else { return false };
-        if !is_any_good
-            && !inside.with_sweep(
+        let window = select_unpredictable(is_any_good, u32::MAX, RECENT_SLOTS);
+        if class.is_small()
+            && inside.with_sweep(
                 class,
                 #[inline(always)]
-                |sweep| sweep.is_recent(state),
-            )
+                |sweep| sweep.since(state),
+            ) > window
         {
             state.cool();
             return false;

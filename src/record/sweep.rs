@@ -1,9 +1,7 @@
 //! The sweep: how a heap turns one class's slab in hand into runs.
 
 use crate::class::Class;
-use crate::config::{
-    AGED_SLABS, BIG_YIELD_DIVISOR, GROUP, LOOK_BACK_BYTES, RECENT_SLOTS, YIELD_DIVISOR,
-};
+use crate::config::{AGED_SLABS, BIG_YIELD_DIVISOR, GROUP, LOOK_BACK_BYTES, YIELD_DIVISOR};
 use crate::slab::run::Run;
 use crate::slab::{HeldSlab, OpenSlab, SlotGroup, State};
 use crate::sys::sync::Relaxed;
@@ -126,10 +124,10 @@ impl Sweep {
         self.found as usize >= class.slots()
     }
 
-    /// Whether a slab with this state is one of the last few to be swept.
+    /// The slots that have been found since this sweep had the slab with this state in hand.
     #[inline(always)]
-    pub fn is_recent(&self, state: &State) -> bool {
-        self.swept.wrapping_sub(state.swept_at.load(Relaxed)) < RECENT_SLOTS
+    pub fn since(&self, state: &State) -> u32 {
+        self.swept.wrapping_sub(state.swept_at.load(Relaxed))
     }
 
     fn is_hot(&self, class: Class) -> bool {
