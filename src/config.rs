@@ -159,6 +159,8 @@ pub const FIT_MISSES: usize = 4;
 pub const HUGE_KEPT: usize = or_tiny(32, 1);
 /// A larger block than this is kept only once such blocks have been needed again.
 pub const HUGE_KEPT_MAX: usize = 64 << 20;
+/// One in this many kept blocks that are zeroed by hand is watched, to see whether that still pays.
+pub const ZEROED_PER_PROBE: usize = 64;
 /// Free slabs make way for a huge block, except for at least so many bytes; and the reverse. Memory
 /// that keeps being needed again raises that, up to the other end.
 pub const SPARED_BYTES: RangeInclusive<usize> = 16 << 20..=128 << 20;

@@ -9,7 +9,7 @@ use super::huge_pages::{self, Habits};
 use super::large::stagger;
 use super::purge::age;
 use super::retention::Retention;
-use crate::config::{CHUNK, HUGE_KEPT, HUGE_KEPT_MAX, LINE, PAGE, SLAB};
+use crate::config::{CHUNK, HUGE_KEPT, HUGE_KEPT_MAX, LINE, PAGE, SLAB, ZEROED_PER_PROBE};
 use crate::sys::sync::{Acquire, Array, AtomicPtr, Gauge, Relaxed, Release};
 use crate::sys::{os, poison};
 use crate::types::{HugePages, Limit};
@@ -137,22 +137,17 @@ impl HugeBlocks {
         limit: Limit,
     ) -> Option<(usize, usize)> {
         let (len, align) = (length(layout), layout.align());
-        let mut reused = None;
-        if !zeroed
-            && align <= PAGE
-            && budget.has_room(0, limit)
-            && let Some(mut mapping) = self.take_nearest(len)
-        {
-            let before = mapping.len;
-            if mapping.resize(len, budget, limit) {
-                self.retention.note_purge(before.saturating_sub(mapping.len));
-                reused = Some((mapping.len.saturating_sub(before), mapping));
-            } else {
-                self.keep(mapping, budget);
+        self.habits.learn();
+        // Zeroing by hand beats page faults only if the pages are going to be used.
+        let may_reuse =
+            align <= PAGE && (!zeroed || self.habits.fills(len)) && budget.has_room(0, limit);
+        let (added, mapping) = match may_reuse.then(|| self.reuse(len, budget, limit)).flatten() {
+            Some((added, mapping)) => {
+                if zeroed {
+                    self.zero(&mapping, len.min(mapping.len - added));
+                }
+                (added, mapping)
             }
-        }
-        let (added, mapping) = match reused {
-            Some(reused) => reused,
             None => (len, self.map(layout, budget, limit)?),
         };
         self.retention.note_commit(added);
@@ -163,6 +158,43 @@ impl HugeBlocks {
         };
         // SAFETY: both arms give whole lines, and no more than `length` has allowed for.
         Some((unsafe { mapping.block(offset) }, added))
+    }
+
+    /// Makes a kept mapping long enough. Also returns the bytes that it grew by.
+    fn reuse(&self, len: usize, budget: &Budget, limit: Limit) -> Option<(usize, Mapping)> {
+        let mut mapping = self.take_nearest(len)?;
+        let before = mapping.len;
+        // A surplus that keeps being needed again is likely to be grown into.
+        let is_spared = before
+            .checked_sub(len)
+            .is_some_and(|surplus| surplus <= self.retention.spared().min(7 * len));
+        if !(is_spared || mapping.resize(len, budget, limit)) {
+            self.keep(mapping, budget);
+            return None;
+        }
+        self.retention.note_purge(before.saturating_sub(mapping.len));
+        Some((mapping.len.saturating_sub(before), mapping))
+    }
+
+    /// Zeroes the start of a mapping. Now and then its first pages are purged instead, to see whether
+    /// the program still fills such blocks.
+    fn zero(&self, mapping: &Mapping, len: usize) {
+        let probe = huge_pages::probe_len(mapping.base).min(len);
+        poison::allow(mapping.base, len);
+        // SAFETY: the mapping is ours and at least this long. It is purged only where that leaves zeroes
+        // which may be used, and `Mapping::block` writes the header again.
+        unsafe {
+            let is_probed = self.serial.get().is_multiple_of(ZEROED_PER_PROBE)
+                && !os::NEEDS_COMMIT
+                && os::purge_zeroes()
+                && os::purge(mapping.base + os::page_size(), probe - os::page_size());
+            let skipped = if is_probed { probe } else { os::page_size() };
+            pointer::<u8>(mapping.base).write_bytes(0, os::page_size());
+            pointer::<u8>(mapping.base + skipped).write_bytes(0, len - skipped);
+            if is_probed {
+                self.habits.watch(mapping.base, mapping.len);
+            }
+        }
     }
 
     /// Makes a mapping of zeroes. A kept one goes in its place, so that keeping never raises the peak.
@@ -192,14 +224,14 @@ impl HugeBlocks {
         Some(Mapping { base, len })
     }
 
-    /// Makes a block suit `layout` without copying. Returns its address, and the bytes that it grew by.
+    /// Makes a block of the `old` layout suit `layout` without copying. Returns its address, and the bytes that it grew by.
     ///
     /// # Safety
     /// The caller owns the huge block at `addr`, and after a success only the result.
     pub unsafe fn resize(
         &self,
         addr: usize,
-        layout: Layout,
+        (old, layout): (Layout, Layout),
         budget: &Budget,
     ) -> Option<(usize, usize)> {
         // SAFETY: on failure the mapping is as it was, and the caller keeps it.
@@ -215,7 +247,8 @@ impl HugeBlocks {
         {
             os::prefer_huge_pages(mapping.base, before, true);
         }
-        if !mapping.resize(len, budget, Limit::Ignore) {
+        let has_room = layout.size() >= old.size() && len <= before;
+        if !(has_room || mapping.resize(len, budget, Limit::Ignore)) {
             return None;
         }
         let added = mapping.len.saturating_sub(before);

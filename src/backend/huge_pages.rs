@@ -87,15 +87,21 @@ pub struct Habits {
     filled: Gauge,
 }
 
+/// How much of the start of a mapping is judged: what lies before its first possible huge page.
+pub fn probe_len(base: usize) -> usize {
+    (CHUNK - base % CHUNK).max(CHUNK / 8)
+}
+
 /// Whether the program has touched nearly all the small pages at the start of a mapping.
 pub fn is_filled(base: usize) -> bool {
-    let len = (CHUNK - base % CHUNK).max(CHUNK / 8);
+    let len = probe_len(base);
     os::HUGE_PAGES && is_dense(os::resident_bytes(base, len), len)
 }
 
 impl Habits {
     /// Learns from the last new mapping, unless that has been done. It is judged as it goes, or else
-    /// when the next is made.
+    /// when the next block is made.
+    #[inline]
     pub fn learn(&self) {
         let last = self.last.take(usize::MAX);
         if last != 0 {
@@ -104,14 +110,21 @@ impl Habits {
         }
     }
 
+    /// Whether the last mapping of about this length was filled.
+    pub fn fills(&self, len: usize) -> bool {
+        self.filled.get() >> len.ilog2() & 1 == 1
+    }
+
+    /// Has [`Habits::learn`] judge this mapping, whose first pages are not resident yet.
+    pub fn watch(&self, base: usize, len: usize) {
+        self.last.set(base + len.ilog2() as usize);
+    }
+
     /// Gives a new mapping, whose first page is resident, the pages that its size has earned.
     pub fn advise(&self, base: usize, len: usize, when: HugePages) {
-        self.learn();
-        let size = len.ilog2() as usize;
-        let is_earned = when == HugePages::Earned && self.filled.get() >> size & 1 == 1;
-        if is_earned || when == HugePages::Eager {
+        if when == HugePages::Eager || when == HugePages::Earned && self.fills(len) {
             os::prefer_huge_pages(base, len, true);
         }
-        self.last.set(base + size);
+        self.watch(base, len);
     }
 }

@@ -82,7 +82,7 @@ unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> 
                 // Once the block has moved, its old address may be another thread's.
                 checked::moving(addr);
                 sampling::forget_block(addr);
-                let Some((addr, added)) = POOL.huge.resize(addr, new, &supply.budget) else {
+                let Some((addr, added)) = POOL.huge.resize(addr, (old, new), &supply.budget) else {
                     checked::resized(addr, old);
                     return None;
                 };

@@ -12,6 +12,7 @@ use crate::scenarios::{load, release, threads};
 use crate::support::{committed_mib, use_every_class};
 
 cases! {
+    zeroed_huge_blocks_follow_their_use,
     committed_bytes_follow_purged_pages,
     quiet_process_of_one_size_catches_up,
     thread_that_only_frees_in_random_order,
@@ -126,4 +127,22 @@ fn kept_huge_block_does_not_double_the_peak() {
     drop(Chain::from_iter([9 * MIB]));
     let _block = Chain::from_iter([256 * MIB]);
     at_most("peak MiB", resident.peak_mib(), 288.0);
+}
+
+/// A zeroed block that is filled is reused. One that stops being filled goes back to lazy zeroes.
+fn zeroed_huge_blocks_follow_their_use() {
+    let resident = Resident::start();
+    let round = |size: usize, stride| {
+        let mut block = hint::black_box(vec![0_u8; size]);
+        assert!(block.iter().step_by(stride).all(|&byte| byte == 0) && block[size - 1] == 0);
+        block.iter_mut().step_by(stride).for_each(|byte| *byte = 1);
+        block[size - 1] = 1;
+        hint::black_box(block);
+    };
+    (0..4).for_each(|_| round(12 * MIB, 512));
+    at_most("page faults", page_faults(|| (0..32).for_each(|_| round(12 * MIB, 512))), 600.0);
+    (0..100).for_each(|n| round((9 + n % 7) * MIB + n, 512));
+    (0..200).for_each(|_| round(12 * MIB, 4 * MIB));
+    let _sparse = hint::black_box(vec![0_u8; 12 * MIB]);
+    at_most("MiB", resident.mib(), 3.0);
 }

@@ -64,6 +64,8 @@ pub fn alone(job: &Job, used: Use) -> Outcome {
         false => ((64 << 20) / job.bytes).clamp(8, 256),
     };
     Team::of(job, vec![(); job.threads], false).run(|member, clock| {
+        // The warm-up has time for only one big buffer, and a loop is not yet a loop after one.
+        drop(used.make(job.bytes));
         member.repeat(clock, &mut |member| {
             member.tally.stamps(step).for_each(|_| drop(used.make(job.bytes)));
         });
