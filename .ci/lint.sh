@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Formatting, clippy and rustdoc.
+# Formatting, the order of the layers, clippy and rustdoc.
 source "$(dirname "$0")/common.sh"
 
 need_packages cmake g++ make
 cargo fmt --all --check
+.ci/layers.sh
 rustfmt --edition 2024 --check tests/programs/*.rs
 # The test profile shares the peers' C builds with the tests.
 cargo clippy -q --profile test --workspace --all-targets -- -D warnings

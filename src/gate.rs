@@ -14,6 +14,7 @@
 //! Leaving is Release and reading that count, or the copy of it, is Acquire. So whoever gets a place
 //! sees what its last holder did, such as setting a marker.
 
+use crate::config::{LINGER_LOOKS, LINGER_MISSES, LINGER_PAUSES, LINGER_RETRY};
 use core::mem;
 use core::pin::Pin;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -32,14 +33,6 @@ use sync::{Mutex, MutexGuard, atomic::AtomicUsize};
 const DIVERTED: usize = 1;
 /// What one place adds to a count.
 const ONE: usize = 2;
-
-/// How often a caller looks for a place before it joins the queue.
-const LINGER_LOOKS: usize = if cfg!(loom) { 0 } else { 16 };
-/// The pauses before each look, which let leavers keep their line and free several places.
-const LINGER_PAUSES: usize = 32;
-/// After this many callers in a row have had to join the queue, only one in [`LINGER_RETRY`] lingers.
-const LINGER_MISSES: usize = 4;
-const LINGER_RETRY: usize = 64;
 
 /// The most places for which the difference of the counts has a meaningful sign.
 pub const MAX_PLACES: usize = isize::MAX as usize / ONE;

@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
 
+// The layers, lowest first. Each imports only those before it. `docs/design.md` describes them, and
+// states the numbered rules that comments cite.
+
 #[cfg_attr(granule_fallback, allow(dead_code))]
 mod config;
 

@@ -21,7 +21,7 @@ impl Supply {
             return Ok(());
         }
         poison::forbid(addr, slabs * SLAB);
-        // SAFETY: as above. Calling all of it dirty is made true below, if the purge fails.
+        // SAFETY: retiring made the memory ours and removed its class. Calling all of it dirty is made true below, if the purge fails.
         let mut claim = unsafe { Claim::of(addr, slabs, true) };
         if claim.purge() {
             self.budget.refund(slabs * SLAB - purged);

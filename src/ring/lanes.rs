@@ -5,14 +5,11 @@
 //! finds none left takes over the grant of a heap whose thread has exited, under that heap's lease.
 
 use super::turns::Cursor;
-use crate::config::HEAP_NUMBERS;
+use crate::config::{ASK_EVERY, HEAP_NUMBERS};
 use crate::record::Record;
 use crate::record::registry::{Bookmark, Registry};
 use crate::slab::run::{Run, Runs};
 use crate::sys::sync::{Cell, Relaxed, hint};
-
-/// A lane that is refused a grant takes this many single slots before it asks again.
-const ASK_EVERY: u16 = 1024;
 
 /// One heap's part of a ring. Lane zero stands for every heap without a number, and has no grant.
 #[derive(Default)]

@@ -10,7 +10,7 @@ mod watch;
 pub use bounded::RawBounded;
 
 use crate::class::Class;
-use crate::config::{GROUP, RING_GRANTS, RING_RUN_BYTES};
+use crate::config::{GROUP, RING_GRANTS, RING_RUN_BYTES, SEARCH_CELLS, SLACK_DIVISOR};
 use crate::gate::Arc;
 use crate::record::Record;
 use crate::record::registry::Registry;
@@ -22,11 +22,6 @@ use core::ptr::NonNull;
 use lanes::Lanes;
 use turns::Turns;
 use watch::Watch;
-
-/// A ring with more cells than this is too long to search before each refusal.
-const SEARCH_CELLS: usize = 32;
-/// A bounded ring has one more slot for this many objects, so that its searches stay short.
-const SLACK_DIVISOR: usize = 8;
 
 /// The shape of a ring.
 pub struct Plan {

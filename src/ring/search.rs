@@ -4,15 +4,11 @@ use super::RawRing;
 use super::cell::Miss;
 use super::lanes::Lane;
 use super::watch::Watch;
-use crate::config::TINY;
+use crate::config::PATROL;
 use crate::gate::Arc;
 use crate::slab::run::Run;
 use crate::sys::sync::Relaxed;
 use core::ops::Range;
-
-/// The cells that each refusal by a watched ring looks at, in case a free went unnoticed. The models
-/// must do without.
-const PATROL: usize = if TINY { 0 } else { 4 };
 
 /// Slots that a search has reserved.
 struct Found {

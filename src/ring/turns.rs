@@ -6,17 +6,9 @@
 //! changes hands if its user has neglected it, or if a lane would otherwise come back to its own
 //! too soon. So each lane's share follows its rate, and a lone lane uses every sector in order.
 
+use crate::config::{NEGLECT_LAPS, REST_EIGHTHS, SECTOR_CELLS, SECTORS};
 use crate::sys::sync::{Relaxed, hint};
 use crossbeam_utils::CachePadded;
-
-/// The most sectors in a ring.
-const SECTORS: usize = 64;
-/// The fewest cells in a sector. They share the cost of a turn, which writes to shared lines.
-const SECTOR_CELLS: usize = 4;
-/// A lane takes another's sector sooner than use its own again within this many eighths of a lap.
-const REST_EIGHTHS: usize = 7;
-/// Any lane may take a sector that has not been used for this many laps.
-const NEGLECT_LAPS: usize = 2;
 
 /// A lane's place in the ring: the next cell, and the end of that cell's sector.
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! The fast paths and the hot stacks, against a visitor that empties the heap.
 
-use crate::world::{FOUR, Lease, Object, TWO, race, with_pool};
+use crate::world::{FOUR, Lease, Object, TWO, race, with_pool, with_pool_briefly};
 use granule_loom_tests::backend::large::Large;
 use granule_loom_tests::class::Class;
 use granule_loom_tests::config::SLAB;
@@ -175,7 +175,7 @@ fn a_hot_block_against_a_visit() {
 
 #[test]
 fn exit_and_a_new_lessee_against_a_visit() {
-    with_pool(|pool| {
+    with_pool_briefly(|pool| {
         let mut thread = Thread::start(pool);
         let first = thread.alloc(FOUR);
         let objects = race(visitor(&thread, FOUR), || {
@@ -192,7 +192,7 @@ fn exit_and_a_new_lessee_against_a_visit() {
 /// The second visitor follows one whose visit the lessee has noticed.
 #[test]
 fn two_visits_against_the_fast_path() {
-    with_pool(|pool| {
+    with_pool_briefly(|pool| {
         let mut thread = Thread::start(pool);
         let first = thread.alloc(FOUR);
         let visits = [visitor(&thread, FOUR), visitor(&thread, FOUR)];

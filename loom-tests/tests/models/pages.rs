@@ -1,6 +1,6 @@
 //! Purging the free pages of slabs that are in use.
 
-use crate::world::{Exit, FOUR, Lease, Object, TWO, as_thread, race, with_pool};
+use crate::world::{Exit, FOUR, Lease, Object, TWO, as_thread, race, with_pool, with_pool_briefly};
 use granule_loom_tests::config::{DECAY_MS, PAGE};
 use granule_loom_tests::sys::os;
 use granule_loom_tests::types::Limit;
@@ -29,7 +29,7 @@ fn a_purge_of_pages_against_a_sweep() {
 /// The pages are seen free in one round, and purged in a later one unless they have been used since.
 #[test]
 fn upkeep_of_pages_against_a_sweep() {
-    with_pool(|pool| {
+    with_pool_briefly(|pool| {
         let round = move |number| while pool.tick(number * u64::from(2 * DECAY_MS)) {};
         let mut heap = pool.lease().unwrap();
         let [a, b, c, d] = Object::many(&mut heap, TWO);
@@ -60,7 +60,7 @@ fn committed_slots_are_handed_out_at_the_limit() {
         drop((a, c, d));
         pool.reclaim();
         assert_eq!(pool.supply.budget.committed(), committed - PAGE);
-        pool.supply.budget.set_limit(Some(0));
+        pool.supply.budget.set_limit(Some(pool.supply.budget.committed()));
         let (_, slot) = race(move || drop(b), || heap.alloc(FOUR, Limit::Obey));
         assert_eq!(Object::at(slot.expect("a false refusal").0, FOUR).addr, first);
         heap.exit();

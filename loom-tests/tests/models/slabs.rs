@@ -1,6 +1,6 @@
 //! Markers and the slab's state.
 
-use crate::world::{Exit, FOUR, Lease, Object, TWO, as_thread, race, with_pool};
+use crate::world::{Exit, FOUR, Lease, Object, TWO, as_thread, race, with_pool, with_pool_briefly};
 use granule_loom_tests::backend::supply::Want;
 use granule_loom_tests::config::SEGMENT_SLABS;
 use granule_loom_tests::pool::Pool;
@@ -182,11 +182,11 @@ fn a_bulk_free_against_bulk_allocation_and_retire() {
 /// Under the soft limit, the only free slots are in slabs that another heap has queued.
 #[test]
 fn no_refusal_while_a_pass_works_on_the_queue() {
-    with_pool(|pool| {
+    with_pool_briefly(|pool| {
         let (mut owner, mut needy) = (pool.lease().unwrap(), pool.lease().unwrap());
         let [a, b, c, d, e] = Object::many(&mut owner, TWO);
         drop((a, c));
-        pool.supply.budget.set_limit(Some(0));
+        pool.supply.budget.set_limit(Some(pool.supply.budget.committed()));
         let (_, slot) = race(|| pool.collect(), || needy.alloc(TWO, Limit::Obey));
         drop((b, d, e, Object::at(slot.expect("a false refusal").0, TWO)));
         owner.exit();

@@ -41,6 +41,7 @@ impl Exit for Heap {
 thread_local! {
     /// A bit for each call of [`race`]: whether the new thread starts first.
     static HEAD_STARTS: Cell<u32> = const { Cell::new(0) };
+    static PREEMPTIONS: Cell<usize> = const { Cell::new(3) };
 }
 
 /// Explores `model`, with at most three preemptions unless the environment says otherwise.
@@ -49,7 +50,7 @@ thread_local! {
 /// one that it races with. Starting from each order of the threads makes up for that.
 pub fn explore(model: impl Fn() + Copy + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
+    builder.preemption_bound.get_or_insert(PREEMPTIONS.get());
     builder.max_branches = 20_000;
     for head_starts in 0..4 {
         builder.check(move || {
@@ -71,6 +72,13 @@ pub fn with_pool(model: fn(&'static Pool)) {
         let kept = pool.supply.places() + pool.heaps.iter().count().div_ceil(RECORDS_PER_SLAB);
         assert_eq!(pool.supply.budget.committed(), kept * SLAB, "memory was lost");
     });
+}
+
+/// [`with_pool`] with two preemptions, for a model so long that three would take a minute.
+pub fn with_pool_briefly(model: fn(&'static Pool)) {
+    let usual = PREEMPTIONS.replace(2);
+    with_pool(model);
+    PREEMPTIONS.set(usual);
 }
 
 /// Keeps a value until the next execution begins.

@@ -18,11 +18,11 @@ use crate::sys::sync::{AtomicU8, Release};
 #[cfg_attr(not(test), allow(dead_code))]
 mod portable;
 
-#[cfg(not(any(loom, miri, counted, granule_scalar)))]
+#[cfg(not(any(loom, counted, granule_scalar)))]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(all(target_arch = "aarch64", target_endian = "little"), path = "aarch64.rs")]
 mod vector;
-#[cfg(any(loom, miri, counted, granule_scalar))]
+#[cfg(any(loom, counted, granule_scalar))]
 use portable as vector;
 
 use vector::free_word;
