@@ -94,12 +94,16 @@ pub const PROCESSOR_HINTS: usize = or_tiny(32, 2);
 pub const RECORDS_PER_SLAB: usize = 2;
 /// Once this many more threads have exited than started in one round, the next purge as they go.
 pub const SPARE_HEAPS: usize = 16;
+/// The slabs of each class that they look at.
+pub const EXIT_SLABS: usize = 4;
 /// A heap that has not read the clock for this many milliseconds is emptied by upkeep.
 pub const IDLE_MS: u32 = 2 * ROUND_MS;
 /// The same, by a thread that would otherwise have to grow the process.
 pub const IDLE_WHILE_GROWING_MS: u32 = 20;
-/// A class is idle once the process has grown by this many bytes since the class last needed a slab.
+/// Others may adopt a class's slabs once the process has grown by this many bytes since it needed one.
 pub const IDLE_GROWTH: usize = 8 << 20;
+/// After this many, a thread that is about to grow the process purges their free pages.
+pub const PURGE_GROWTH: usize = 1 << 20;
 
 // The clock
 

@@ -373,7 +373,7 @@ impl Heap {
 
     /// Frees the reserved slots and hot blocks, and sends the slabs in hand home.
     pub fn empty(&mut self) {
-        self.inside.empty(&self.pool.supply, HeldSlab::go_home);
+        self.inside.empty(&self.pool.supply);
     }
 }
 

@@ -12,7 +12,6 @@ use crate::config::{
 };
 use crate::record::Record;
 use crate::record::registry::{Bookmark, Registry};
-use crate::slab::HeldSlab;
 use crate::sys::os;
 use crate::types::Limit;
 use core::alloc::Layout;
@@ -76,20 +75,18 @@ impl Pool {
     }
 
     /// Hands a heap's memory on, and its record to the next thread. If threads are leaving in a crowd,
-    /// no next one is in sight, and what is free of its slabs in hand is purged.
+    /// no next one is in sight, and what is free of its first few slabs is purged.
     ///
     /// # Safety
     /// The caller has the lease and gives it up. It has not entered the record, or has left it.
     pub unsafe fn end_lease(&self, record: &'static Record) {
-        let is_crowd = self.heaps.exits.get() >= SPARE_HEAPS;
-        let let_go = |slab: HeldSlab| match is_crowd {
-            true => scavenge::purge_now(&self.supply, slab),
-            false => slab.go_home(),
-        };
         // SAFETY: the lease is ours until the last line, by when we have left the record.
         unsafe {
             if let Some(mut inside) = record.enter() {
-                inside.empty(&self.supply, let_go);
+                inside.empty(&self.supply);
+            }
+            if self.heaps.exits.get() >= SPARE_HEAPS {
+                scavenge::purge_some(&self.supply, record);
             }
             self.heaps.end_lease(record);
         }

@@ -5,8 +5,8 @@ use super::Pool;
 use crate::backend::purge::age;
 use crate::backend::supply::Supply;
 use crate::class::{CLASSES, Class};
-use crate::config::{IDLE_GROWTH, IDLE_MS, IDLE_WHILE_GROWING_MS};
-use crate::config::{SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS};
+use crate::config::{EXIT_SLABS, IDLE_GROWTH, IDLE_MS, IDLE_WHILE_GROWING_MS};
+use crate::config::{PURGE_GROWTH, SCAVENGE_HEAPS, SCAVENGE_SLABS, SEGMENT_SLABS};
 use crate::record::Record;
 use crate::record::registry::{Bookmark, Registry};
 use crate::slab::HeldSlab;
@@ -99,10 +99,10 @@ fn empty_if_idle(pool: &Pool, record: &'static Record, urgency: Urgency) -> bool
     is_idle && record.is_leased() && (pool.reap_one(record) || record.visit(&pool.supply))
 }
 
-/// Whether the heap has not needed a slab of this class while the process grew.
-fn is_idle(record: &Record, class: Class, supply: &Supply) -> bool {
+/// Whether the heap has not needed a slab of this class while the process grew by `bytes`.
+fn is_idle(record: &Record, class: Class, supply: &Supply, bytes: usize) -> bool {
     let growth = supply.budget.growth.get().wrapping_sub(record.home(class).needed_at.get());
-    growth.cast_signed() >= IDLE_GROWTH as isize && record.hot_slots(class) == 0
+    growth.cast_signed() >= bytes as isize
 }
 
 /// Retires one of the record's slabs, or sees to its free pages and sends it home again. Returns
@@ -120,7 +120,7 @@ fn inspect(supply: &Supply, record: &Record, slab: HeldSlab, urgency: Urgency) -
         }
         Urgency::Upkeep(now) => slab.has_changed() && slab.look_for_free_pages(now) > 0,
         Urgency::Collect => false,
-        Urgency::Growth(_) if !is_idle(record, slab.class(), supply) => false,
+        Urgency::Growth(_) if !is_idle(record, slab.class(), supply, PURGE_GROWTH) => false,
         Urgency::Growth(_) | Urgency::Limit | Urgency::Now => {
             if slab.has_changed() || matches!(urgency, Urgency::Now) {
                 slab.look_for_free_pages(since);
@@ -134,12 +134,17 @@ fn inspect(supply: &Supply, record: &Record, slab: HeldSlab, urgency: Urgency) -
     found
 }
 
-/// Purges what is free of a slab, and sends any rest home.
-pub fn purge_now(supply: &Supply, slab: HeldSlab) {
-    if let Err(slab) = supply.retire(slab, true) {
-        slab.look_for_free_pages(0);
-        supply.purge_pages(&slab);
-        slab.go_home();
+/// Purges what is free in a few of a heap's slabs of each class.
+pub fn purge_some(supply: &Supply, record: &Record) {
+    for home in Class::all().map(|class| record.home(class)) {
+        let last = home.turn().wrapping_add(1);
+        for slab in core::iter::from_fn(|| home.pop_until(last)).take(EXIT_SLABS) {
+            if let Err(slab) = supply.retire(slab, true) {
+                slab.look_for_free_pages(0);
+                supply.purge_pages(&slab);
+                slab.go_home();
+            }
+        }
     }
 }
 
@@ -165,8 +170,11 @@ pub fn adopt(pool: &Pool, class: Class, donor: &mut Option<&'static Record>) -> 
     for record in pool.heaps.round_from(*donor, 2 * SCAVENGE_HEAPS) {
         *donor = Some(record);
         let home = record.home(class);
+        // A class that lives off its hot stack needs no slab, but is not idle.
+        let is_unused =
+            || is_idle(record, class, &pool.supply, IDLE_GROWTH) && record.hot_slots(class) == 0;
         if !home.is_empty()
-            && (is_idle(record, class, &pool.supply) || !record.is_leased())
+            && (is_unused() || !record.is_leased())
             && let Some(slab) = home.pop()
         {
             return Some(slab);

@@ -172,7 +172,7 @@ impl Record {
                     // SAFETY: the lessee will find these slots of the class in `taken`, and forget them.
                     unsafe { stock.run(class).part(bits).release(class) };
                 }
-                visitor.empty_all_but_small_runs(supply, |slab| slab.go_home());
+                visitor.empty_all_but_small_runs(supply);
             }
         }
         lease.flags.fetch_and(!(VISITED | ASKED), Release);

@@ -7,7 +7,6 @@ use super::{Entered, Record};
 use crate::backend::supply::Supply;
 use crate::class::{CLASSES, Class, SMALL_CLASSES};
 use crate::config::{BIGGER_OBJECTS, GROUP};
-use crate::slab::HeldSlab;
 use crate::slab::run::{RunCell, Runs};
 use crate::sys::sync::{Array, AtomicU64, Cell, Relaxed, UnsafeCell};
 use core::ptr::NonNull;
@@ -190,12 +189,12 @@ impl Entered {
         self.record.stock.round.replace(round) != round
     }
 
-    /// Frees all the reserved slots and hot blocks, and passes each slab in hand to `let_go`.
-    pub fn empty(&mut self, supply: &Supply, let_go: impl Fn(HeldSlab)) {
+    /// Frees all the reserved slots and hot blocks, and sends each slab in hand home.
+    pub fn empty(&mut self, supply: &Supply) {
         for class in Class::all().take(SMALL_CLASSES) {
             self.release_run(class);
         }
-        self.empty_all_but_small_runs(supply, let_go);
+        self.empty_all_but_small_runs(supply);
     }
 
     fn release_run(&mut self, class: Class) {
@@ -203,14 +202,14 @@ impl Entered {
         unsafe { self.run(class).take().release(class) };
     }
 
-    pub(super) fn empty_all_but_small_runs(&mut self, supply: &Supply, let_go: impl Fn(HeldSlab)) {
+    pub(super) fn empty_all_but_small_runs(&mut self, supply: &Supply) {
         for class in Class::all() {
             if !class.is_small() {
                 self.release_run(class);
             }
             self.hot(class).release();
             if let Some(slab) = self.with_sweep(class, Sweep::give_up) {
-                let_go(slab);
+                slab.go_home();
             }
         }
         self.blocks().release(supply);

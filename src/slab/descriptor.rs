@@ -146,7 +146,8 @@ impl Descriptor {
         self.pinned(|class| {
             // SAFETY: the pin keeps the slab formatted for this class.
             let scan = |group| markers::scan(unsafe { group_of(self.slab(), class, group) });
-            Some((class, (0..class.groups()).map(|group| scan(group).count_ones() as usize).sum()))
+            let groups = (0..class.groups()).map(scan).filter(|&free| free != 0);
+            Some((class, groups.map(|free| free.count_ones() as usize).sum()))
         })
     }
 }
