@@ -7,15 +7,17 @@
 //!    of leavers at which it found the gate full. So a leaver is either seen, or takes the lock.
 //! 2. **Places are handed over.** A diverted leaver gives its place to the oldest waiter by taking
 //!    that waiter out of the queue. The counts still say full, so no newcomer can overtake.
-//! 3. **No foreign code runs under the lock.** Wakers are cloned, woken and dropped outside it.
+//! 3. **No waker runs under the lock.** They are cloned, woken and dropped outside it. The queue's
+//!    nodes do come from the global allocator.
 //! 4. **A place keeps its gate alive.** [`Gate::close`] diverts leavers for good, and the last of
 //!    them drops the gate.
 //!
 //! Leaving is Release and reading that count, or the copy of it, is Acquire. So whoever gets a place
 //! sees what its last holder did, such as setting a marker.
 
-use crate::config::{LINGER_LOOKS, LINGER_MISSES, LINGER_PAUSES, LINGER_RETRY};
-use core::mem;
+use crate::config::{LINGER_LOOKS, LINGER_MISSES, LINGER_PAUSES, LINGER_RETRY, NESTED_WAKES};
+use core::cell::{Cell, RefCell};
+use core::mem::{self, ManuallyDrop};
 use core::pin::Pin;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::task::{Context, Poll, Waker};
@@ -157,6 +159,9 @@ impl<K> Gate<K> {
                 return Some(ticket);
             }
         }
+        drop(queue);
+        // Nothing would give the place up if this unwound.
+        contain(|| drop(waker));
         None
     }
 
@@ -220,9 +225,42 @@ impl<K> Gate<K> {
     }
 }
 
-/// Wakes, and stops a panic there: this is part of a free, which must not unwind.
+/// Wakes. A waker may drop its future, which wakes the next, and so on through the whole queue. So that
+/// this cannot overflow the stack, a wake that is nested too deeply is left for the one that it is in.
 fn wake(waker: Waker) {
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| waker.wake())) {
+    thread_local! {
+        static DEPTH: Cell<usize> = const { Cell::new(0) };
+        // This is empty between calls, and so needs no destructor.
+        static LATER: ManuallyDrop<RefCell<Vec<Waker>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    }
+    #[inline(never)]
+    fn with_state<T>(work: impl FnOnce(&Cell<usize>, &mut Vec<Waker>) -> T) -> T {
+        DEPTH.with(|depth| LATER.with(|later| work(depth, &mut later.borrow_mut())))
+    }
+
+    let mut next = with_state(|depth, later| {
+        if depth.get() >= NESTED_WAKES {
+            later.push(waker);
+            return None;
+        }
+        depth.update(|depth| depth + 1);
+        Some(waker)
+    });
+    while let Some(waker) = next {
+        contain(|| waker.wake());
+        next = with_state(|depth, later| {
+            later.pop().or_else(|| {
+                *later = Vec::new();
+                depth.update(|depth| depth.saturating_sub(1));
+                None
+            })
+        });
+    }
+}
+
+/// Runs a waker's code, and stops a panic there, as a free must.
+pub fn contain(foreign: impl FnOnce()) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(foreign)) {
         let _ = catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(mem::forget);
     }
 }

@@ -5,7 +5,7 @@
 //! until it is back. A match may be stale, and so is confirmed under the entry's lock.
 
 use super::slots::Slots;
-use crate::gate::{Arc, Gate};
+use crate::gate::{Arc, Gate, contain};
 use crate::types::{Limit, RingError, RingStats};
 use core::alloc::Layout;
 use core::ptr::{self, NonNull};
@@ -94,6 +94,8 @@ pub unsafe fn free(addr: usize) -> bool {
             entry.unlock(guard);
             if let Some(gate) = gate {
                 gate.leave();
+                // If the ring has gone meanwhile, this drops the wakers of leaked futures.
+                contain(|| drop(gate));
             }
             return true;
         }

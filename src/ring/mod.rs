@@ -102,8 +102,8 @@ pub struct RawRing {
     slabs: Slabs,
 }
 
-// SAFETY: a lane's run and grant are used only under its heap's lease, and all else that changes is
-// atomic.
+// SAFETY: a lane's run and grant are used only under its heap's lease. Lane zero is shared, but is
+// never granted, so those are never written. All else that changes is atomic.
 unsafe impl Sync for RawRing {}
 
 impl core::panic::UnwindSafe for RawRing {}
@@ -177,7 +177,8 @@ impl RawRing {
     pub unsafe fn alloc(&self, record: &'static Record, heaps: &Registry) -> Option<NonNull<u8>> {
         let (number, class) = (record.number.get(), self.class);
         let (lane, run) = (self.lanes.at(number), self.lanes.at(number).run.at(0));
-        // SAFETY: the lease makes the lane ours, and every run here is of the ring's class.
+        // SAFETY: the lease makes the lane ours, or it is lane zero and stays empty. Every
+        // run here is of the ring's class.
         unsafe {
             if !self.lanes.has_grant(record) {
                 match self.lanes.ask(record, heaps) {

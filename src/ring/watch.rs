@@ -86,6 +86,7 @@ impl Watch {
         // Once the flag is clear, the ring may give the slab to another owner.
         let watch = core::ptr::with_exposed_provenance(state.owner.get());
         // SAFETY: only `put_to_sleep` sets the flag. So the owner was the watch, and its count is ours.
+        // The caller holds the slab or a slot in it, so it cannot have been in another ring meanwhile.
         state.unhook(Hook::Watched).then(|| unsafe { Arc::from_raw(watch) })
     }
 

@@ -83,7 +83,8 @@ pub struct State {
     freed_elsewhere: hint::AtomicU8,
     /// How far the owner's sweep had come when it last had the slab in hand.
     pub swept_at: hint::AtomicU32,
-    /// The address of the record whose heap last began to sweep the slab, or zero.
+    /// The address of the record whose heap last began to sweep the slab, or zero. While a [`Hook`] is
+    /// set, it is a pointer that only the ring may change, and that frees follow.
     pub owner: Gauge,
     existence: Existence,
 }

@@ -238,3 +238,19 @@ fn tasks_that_time_out_lose_no_place() {
     tasks.into_iter().for_each(|task| runtime.block_on(task).unwrap());
     assert_eq!(fill(&ring, 0).len(), 2);
 }
+
+/// As when an executor has shut down, each waker drops its task.
+#[test]
+fn a_chain_of_cancellations_does_not_overflow_the_stack() {
+    static RING: std::sync::LazyLock<BoundedRing<u64>> =
+        std::sync::LazyLock::new(|| BoundedRing::new(1));
+    let held = RING.try_alloc(0).unwrap();
+    for n in 0..if cfg!(miri) { 100 } else { 50_000 } {
+        let task = Arc::new(Mutex::new(Some(std::boxed::Box::pin(RING.alloc(n)))));
+        let doomed = Arc::clone(&task);
+        let waker = waker(move || drop(mem::take(&mut *doomed.lock().unwrap())));
+        assert!(poll(task.lock().unwrap().as_mut().unwrap().as_mut(), &waker).is_none());
+    }
+    drop(held);
+    assert_eq!(RING.in_use(), 0);
+}
