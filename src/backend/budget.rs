@@ -67,7 +67,8 @@ impl Budget {
         [HugePages::Earned, HugePages::Never, HugePages::Eager][self.huge_pages.get()]
     }
 
-    fn ceiling(&self, limit: Limit) -> usize {
+    /// The most that may be committed for a request, which is `usize::MAX` if nothing bounds it.
+    pub fn ceiling(&self, limit: Limit) -> usize {
         if limit == Limit::Obey { !self.flipped_limit.get() } else { usize::MAX }
     }
 

@@ -135,6 +135,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(not(target_pointer_width = "64"), ignore = "there are too few segments")]
     fn a_search_reads_few_segments_and_finds_a_tight_hole() {
         const SEGMENTS: usize = 5000;
         // SAFETY: the index is integers.

@@ -164,10 +164,11 @@ impl HugeBlocks {
     fn reuse(&self, len: usize, budget: &Budget, limit: Limit) -> Option<(usize, Mapping)> {
         let mut mapping = self.take_nearest(len)?;
         let before = mapping.len;
-        // A surplus that keeps being needed again is likely to be grown into.
-        let is_spared = before
-            .checked_sub(len)
-            .is_some_and(|surplus| surplus <= self.retention.spared().min(7 * len));
+        // A surplus that keeps being needed again is likely to be grown into. But nothing can take it
+        // back from a live block, and it would count against a soft limit.
+        let most = self.retention.spared().min(len.saturating_mul(3));
+        let is_spared = budget.ceiling(Limit::Obey) == usize::MAX
+            && before.checked_sub(len).is_some_and(|surplus| surplus <= most);
         if !(is_spared || mapping.resize(len, budget, limit)) {
             self.keep(mapping, budget);
             return None;

@@ -14,24 +14,24 @@ impl Supply {
     /// Takes a slab back if all its slots are free. It is purged at once if `purge` says so, or if a
     /// part of it already is, since the supply knows only of whole slabs.
     pub fn retire(&self, slab: HeldSlab, purge: bool) -> Result<(), HeldSlab> {
-        let (addr, slabs, purged) = slab.retire()?;
-        if !purge && purged == 0 {
-            // SAFETY: retiring made the memory ours and removed its class.
-            unsafe { self.release(addr, slabs, false) };
-            return Ok(());
+        // Committing first touches nothing, and leaves the slab usable should the purge then fail.
+        let purged = slab.purged_bytes();
+        if purged > 0 && !(slab.is_empty() && slab.commit_pages()) {
+            return Err(slab);
         }
-        poison::forbid(addr, slabs * SLAB);
-        // SAFETY: retiring made the memory ours and removed its class. Calling all of it dirty is made true below, if the purge fails.
-        let mut claim = unsafe { Claim::of(addr, slabs, true) };
-        if claim.purge() {
-            self.budget.refund(slabs * SLAB - purged);
-        } else {
-            // SAFETY: the claim owns the slabs.
-            let commit = || unsafe { os::commit(addr, slabs * SLAB) }.then_some(());
-            if purged > 0 && self.budget.charge(purged, Limit::Ignore, commit).is_none() {
-                // An OS that will do neither leaves slabs that nobody can use.
-                return Ok(());
+        let count_again = || self.budget.charge(purged, Limit::Ignore, || Some(()));
+        let (addr, slabs) = slab.retire().inspect_err(|_| {
+            if purged > 0 {
+                count_again();
             }
+        })?;
+        poison::forbid(addr, slabs * SLAB);
+        // SAFETY: retiring made the memory ours and removed its class, and all of it is committed.
+        let mut claim = unsafe { Claim::of(addr, slabs, true) };
+        if (purge || purged > 0) && claim.purge() {
+            self.budget.refund(slabs * SLAB - purged);
+        } else if purged > 0 {
+            count_again();
         }
         self.put(claim);
         Ok(())

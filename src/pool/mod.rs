@@ -146,7 +146,7 @@ impl Pool {
     /// Whether a huge block that has been refused would still be if granule gave up all its memory.
     pub fn is_hopeless(&self, layout: Layout, limit: Limit) -> bool {
         let (budget, len) = (&self.supply.budget, huge::length(layout));
-        if !budget.has_room(len.saturating_sub(budget.committed()), limit) {
+        if len > budget.ceiling(limit) {
             budget.limit_hits.add(1);
             return true;
         }
@@ -205,7 +205,9 @@ impl Pool {
 
     /// Bytes in free slabs and blocks.
     pub fn purgeable(&self) -> usize {
-        let hot_slabs: usize = self.heaps.iter().map(|record| record.hot_blocks().1).sum();
+        // The last slab of a block may be thin.
+        let whole = |(blocks, slabs): (usize, usize)| slabs.saturating_sub(blocks);
+        let hot_slabs: usize = self.heaps.iter().map(|record| whole(record.hot_blocks())).sum();
         hot_slabs * SLAB + self.huge.bytes() + self.supply.purgeable()
     }
 }

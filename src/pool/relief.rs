@@ -68,12 +68,7 @@ impl Relief {
             return true;
         }
         let now = os::now_ms();
-        let is_ours =
-            now >= due && self.due.compare_exchange(due, now + 1000, Relaxed, Relaxed).is_ok();
-        if is_ours {
-            self.dry.store(0, Relaxed);
-        }
-        is_ours
+        now >= due && self.due.compare_exchange(due, now + 1000, Relaxed, Relaxed).is_ok()
     }
 }
 
@@ -87,6 +82,8 @@ impl Pool {
             let steps = [|_: &Pool| (), Pool::collect, Pool::purge, Pool::squeeze, Pool::purge];
             for (number, free_more) in steps.into_iter().enumerate() {
                 free_more(self);
+                // That may have queued slabs where the last attempt found none.
+                self.relief.dry.store(0, Relaxed);
                 if let Some(result) = attempt(number) {
                     self.relief.forget();
                     return Some(result);

@@ -90,6 +90,11 @@ fn every_interface_recovers_and_loses_nothing() {
         let first = use_every_size();
         // What a refused purge leaves behind must not pass for zeroes.
         trim();
+        // This slab has purged pages when it comes to retire.
+        let survivor = crate::Box::try_new([0u8; 100]);
+        trim();
+        drop(survivor);
+        trim();
         let ring = Ring::<[u8; 64]>::try_with_capacity(3000).is_ok();
         first & ring & use_every_size()
     };

@@ -109,7 +109,7 @@ impl Sweep {
     ///
     /// A class that `may_age` counts as aged while its sweeps keep finding slabs mostly live: the holes
     /// are then far apart, and the next sweep of a slab is a long way off. Frees from other threads
-    /// cannot use the hot stack, and so do not start that.
+    /// may be a stream that is never reused there, and so do not start that.
     pub fn finish(&mut self, class: Class, is_big: bool, may_age: bool) -> bool {
         let Some(slab) = self.hand.take() else { return false };
         let is_aged = may_age

@@ -133,13 +133,19 @@ impl HeldSlab {
         (0..class.groups()).map(move |group| (scan(group), low_bits(class.slots_in(group))))
     }
 
-    /// Takes the slab out of its class if every slot is free (rule 5). The caller then owns the
-    /// memory: this many slabs at this address, of which this many bytes are purged.
-    pub fn retire(self) -> Result<(usize, usize, usize), HeldSlab> {
+    /// Whether every slot is free.
+    pub fn is_empty(&self) -> bool {
+        self.survey().all(|(free, all)| free == all)
+    }
+
+    /// Takes the slab out of its class if every slot is free (rule 5) and no page is purged. The caller
+    /// then owns the memory: this many slabs at this address.
+    pub fn retire(self) -> Result<(usize, usize), HeldSlab> {
         let class = self.class();
         let (state, descriptor) = (self.state(), self.descriptor());
         let unpinned = class.index() as u32 + 1;
-        if self.survey().any(|(free, all)| free != all)
+        if self.purged_bytes() > 0
+            || !self.is_empty()
             || descriptor.class.compare_exchange(unpinned, 0, Acquire, Relaxed).is_err()
         {
             return Err(self);
@@ -151,10 +157,8 @@ impl HeldSlab {
         }
         // SAFETY: no home is right for any class.
         unsafe { self.move_to(None) };
-        let purged = self.purged_bytes();
-        descriptor.purged_pages.set(0);
         descriptor.free_pages.set(0);
-        Ok((self.addr(), class.slabs(), purged))
+        Ok((self.addr(), class.slabs()))
     }
 }
 

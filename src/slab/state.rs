@@ -49,7 +49,7 @@ impl Flags {
         self.0 & (OPEN | PARKED) != 0
     }
 
-    /// Whether the owner should keep the slots that it frees.
+    /// Whether a freer may keep its slot.
     #[inline(always)]
     pub fn are_hot(self) -> bool {
         self.0 & HOT != 0

@@ -14,12 +14,21 @@ cases! {
     coroutines_migrate_with_a_ring,
     coroutines_migrate_with_the_global_allocator,
     is_unloaded_by_the_thread_that_used_it,
-    is_unloaded_while_a_thread_that_used_it_runs,
+    is_unloaded_while_a_thread_that_used_it_runs if needs_no_destructor,
     short_threads_leak_no_heaps,
     #[cfg(target_os = "linux")]
     constructor_waits_for_a_first_allocation_in_the_executable,
     #[cfg(target_os = "linux")]
-    constructor_waits_for_a_first_allocation_in_the_library,
+    constructor_waits_for_a_first_allocation_in_the_library if needs_no_destructor,
+}
+
+/// False under an emulator without robust mutexes, where a library has to use Rust's destructor.
+fn needs_no_destructor() -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call writes one word to each.
+    return unsafe { libc::syscall(libc::SYS_get_robust_list, 0, &mut 0_usize, &mut 0_usize) == 0 };
+    #[cfg(not(target_os = "linux"))]
+    true
 }
 
 struct Plugin(Library);

@@ -71,7 +71,9 @@ impl Drop for Blocks {
 
 /// An even spread would put two on each line.
 fn starts_are_spread_over_cache_lines() {
-    for size in [MIB / 16 + 1, 100_000, MIB / 8, MIB] {
+    // Whole slabs need more addresses to be spread, which a 32-bit process cannot spare.
+    let sizes = if usize::BITS == 64 { 4 } else { 2 };
+    for size in [MIB / 16 + 1, 100_000, MIB / 8, MIB].into_iter().take(sizes) {
         for align in [4, LINE] {
             let mut on_line = [0; WAY / LINE];
             let blocks = Blocks::new(128, size, align);
