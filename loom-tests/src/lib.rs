@@ -34,3 +34,6 @@ pub mod gate;
 
 #[path = "../../src/ring/mod.rs"]
 pub mod ring;
+
+#[path = "../../src/profiler/bucket.rs"]
+pub mod bucket;

@@ -116,9 +116,9 @@ mod tests {
 
     /// The limit on a system with these files. Their names are from `/sys/fs/cgroup`.
     fn limit(groups: &str, mounts: impl AsRef<[u8]>, files: &[(&str, &str)]) -> Option<usize> {
-        let root = tempfile::tempdir().unwrap();
+        let root = std::env::temp_dir().join(format!("granule-{}", fastrand::u64(..)));
         let write = |file: &str, bytes: &[u8]| {
-            let file = root.path().join(file);
+            let file = root.join(file);
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, bytes).unwrap();
         };
@@ -127,7 +127,9 @@ mod tests {
         for (file, text) in files {
             write(&format!("sys/fs/cgroup/{file}"), text.as_bytes());
         }
-        limit_under(root.path())
+        let limit = limit_under(&root);
+        fs::remove_dir_all(root).unwrap();
+        limit
     }
 
     #[test]

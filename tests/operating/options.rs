@@ -116,12 +116,12 @@ fn a_privileged_program_ignores_it() {
     if env::var_os(VARIABLE).is_some() {
         return assert!(!is_limited_to_16_mib());
     }
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let copy = folder.path().join("program");
+    let copy = format!("{}/set-group-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
     fs::copy(env::current_exe().unwrap(), &copy).unwrap();
     chown(&copy, None, Some(65534)).unwrap();
     fs::set_permissions(&copy, fs::Permissions::from_mode(0o2710)).unwrap();
-    let output = std::process::Command::new(copy).env(VARIABLE, "soft_limit=16M,bad").output();
+    let output = std::process::Command::new(&copy).env(VARIABLE, "soft_limit=16M,bad").output();
+    fs::remove_file(copy).unwrap();
     let output = output.unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }

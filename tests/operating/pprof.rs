@@ -3,7 +3,13 @@
 use std::process::Command;
 
 /// A dump, in a file.
-pub struct Profile(tempfile::NamedTempFile);
+pub struct Profile(String);
+
+impl Drop for Profile {
+    fn drop(&mut self) {
+        std::fs::remove_file(&self.0).unwrap();
+    }
+}
 
 /// Whether the tool is installed.
 pub fn has_go() -> bool {
@@ -12,7 +18,7 @@ pub fn has_go() -> bool {
 
 impl Profile {
     pub fn dump() -> Profile {
-        let file = tempfile::NamedTempFile::new().unwrap();
+        let file = format!("{}/{}.pb.gz", env!("CARGO_TARGET_TMPDIR"), fastrand::u64(..));
         std::fs::write(&file, granule::profile::dump_pprof().unwrap()).unwrap();
         Profile(file)
     }
@@ -21,7 +27,7 @@ impl Profile {
     pub fn report(&self, flags: &[&str]) -> String {
         let mut go = Command::new("go");
         go.args(["tool", "pprof", "-symbolize=none", "-nodefraction=0"]).args(flags);
-        let output = go.arg(self.0.path()).output().unwrap();
+        let output = go.arg(&self.0).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }

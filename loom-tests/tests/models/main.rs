@@ -3,6 +3,7 @@
 //! Every model checks that no memory has two owners, that each hand-over is ordered, and that none
 //! is lost. `LOOM_MAX_PREEMPTIONS` deepens the search.
 
+mod bucket;
 mod gate;
 mod heaps;
 mod leases;

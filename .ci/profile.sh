@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# The profiler and the axum example, as Go's own pprof reads them.
+source "$(dirname "$0")/common.sh"
+
+need_packages curl golang-go
+cargo test -q --no-fail-fast -p granule --all-features --test operating
+cargo test -q -p granule-axum --config 'profile.test.package."*".opt-level=0'
