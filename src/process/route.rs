@@ -180,6 +180,7 @@ unsafe extern "C" fn alloc_whole(
             && let Some(block) = inside.blocks().take(layout)
         {
             census::count_block(layout, 1);
+            #[cfg(feature = "profile")]
             sampling::block(inside, block.addr(), layout);
             return Some(finish((at(block.addr())?, false), layout, zeroed));
         }

@@ -37,13 +37,14 @@ pub fn tidy() {
 /// Passes on a slot from a small class's hot stack, or another in its place.
 ///
 /// # Safety
-/// The caller gives up this slot of `class`. The class's run is empty.
+/// The caller gives up this slot of `class`, whose run is empty.
 #[inline(always)]
 pub unsafe fn hot(inside: Entered, slot: NonNull<u8>, class: Class, limit: Limit) -> NonNull<u8> {
-    let wins = inside.sampler().take_due(class) || inside.sampler().wins(class.size());
-    drop(inside);
-    // SAFETY: the slot is the caller's, and we have left the record.
-    if wins { unsafe { exchange(slot, class, limit) } } else { slot }
+    if inside.sampler().all_lose(class, 1) {
+        return slot;
+    }
+    // SAFETY: the slot is the caller's, and of this class.
+    unsafe { try_singly(inside, slot, class, limit) }
 }
 
 /// Passes on the first slot of a small class's new run, or another in its place.
@@ -51,7 +52,21 @@ pub unsafe fn hot(inside: Entered, slot: NonNull<u8>, class: Class, limit: Limit
 /// # Safety
 /// The caller gives up this slot of `class`.
 #[inline(always)]
-pub unsafe fn swept(
+pub unsafe fn swept(inside: Entered, slot: NonNull<u8>, class: Class, limit: Limit) -> NonNull<u8> {
+    if inside.sampler().all_lose(class, 1 + inside.run(class).bits().count_ones() as usize) {
+        return slot;
+    }
+    // SAFETY: the slot is the caller's, and of this class.
+    unsafe { try_singly(inside, slot, class, limit) }
+}
+
+/// Finds which is the winner: the slot, or one in the class's run.
+///
+/// # Safety
+/// The caller gives up this slot of the small `class`.
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn try_singly(
     mut inside: Entered,
     slot: NonNull<u8>,
     class: Class,

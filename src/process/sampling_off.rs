@@ -23,9 +23,6 @@ pub unsafe fn hot<T>(_: Entered, slot: T, _: Class, _: Limit) -> T {
 pub use {hot as medium, hot as swept};
 
 #[inline(always)]
-pub fn block(_: Entered, _: usize, _: Layout) {}
-
-#[inline(always)]
 pub unsafe fn small_slowly<T>(
     _: impl Sized,
     _: Limit,

@@ -82,13 +82,15 @@ struct Line {
     line: i64,
 }
 
-/// It has no `system_name`, which pprof would take for C++ and strip of all in angle brackets.
 #[derive(Message)]
 struct Function {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(int64, tag = "2")]
     name: i64,
+    /// pprof demangles this. It would strip a Rust name of all that is in angle brackets.
+    #[prost(int64, tag = "3")]
+    system_name: i64,
     #[prost(int64, tag = "4")]
     filename: i64,
 }
@@ -122,7 +124,8 @@ impl Builder {
         let (name, filename) = (self.string(&symbol.function), self.string(&symbol.file));
         let table = &mut self.profile.function;
         let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
-            table.push(Function { id: table.len() as u64 + 1, name, filename });
+            let system_name = if symbol.function.starts_with("_Z") { name } else { 0 };
+            table.push(Function { id: table.len() as u64 + 1, name, system_name, filename });
             table.len() as u64
         });
         Line { function_id, line: symbol.line.into() }

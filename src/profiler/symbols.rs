@@ -36,7 +36,17 @@ impl Symbol {
     pub fn is_plumbing(&self) -> bool {
         const CRATES: [&str; 6] =
             ["backtrace::", "granule::", "alloc::", "core::", "std::", "hashbrown::"];
-        const SHIMS: [&str; 4] = ["__rust_", "__rustc", "__rg_", "_Unwind_"];
+        // The last two are C++'s `new` and `new[]`.
+        const SHIMS: [&str; 6] = ["__rust_", "__rustc", "__rg_", "_Unwind_", "_Znw", "_Zna"];
+        const C_CALLS: [&str; 7] = [
+            "malloc",
+            "calloc",
+            "realloc",
+            "reallocarray",
+            "aligned_alloc",
+            "memalign",
+            "posix_memalign",
+        ];
         const FOLDERS: [&str; 4] = ["/rustc/", "/rust/deps/", "/rust/library/", "/backtrace-0."];
 
         // A trait's method goes by its type, or by the trait if the type is a parameter or built in.
@@ -46,6 +56,7 @@ impl Symbol {
         let file = self.file.replace('\\', "/");
         let own_source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/").replace('\\', "/");
         CRATES.iter().chain(&SHIMS).any(|start| name.starts_with(start))
+            || C_CALLS.contains(&name.trim_start_matches("granule_"))
             || FOLDERS.iter().any(|folder| file.contains(folder))
             || file.starts_with(&own_source)
     }

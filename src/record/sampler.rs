@@ -47,6 +47,12 @@ impl Sampler {
         !self.passes(size) && self.draw()
     }
 
+    /// Holds the trials of the next `count` slots of a small class, if none would win. Returns whether it did.
+    #[inline(always)]
+    pub fn all_lose(&self, class: Class, count: usize) -> bool {
+        self.due.get() >> class.index() & 1 == 0 && self.passes(count * class.size())
+    }
+
     /// Holds the trials of `count` objects, up to the first that wins. Returns how many came before it.
     #[inline]
     pub fn first_winner(&self, count: usize, size: usize) -> Option<usize> {

@@ -8,6 +8,7 @@ const RESULTS: usize = 64;
 
 static DESCRIPTIONS: OnceLock<Vec<String>> = OnceLock::new();
 
+#[inline(never)]
 pub fn load() -> &'static [String] {
     let describe =
         |number| format!("Product {number}: {}", "hard-wearing and handsome. ".repeat(4));
