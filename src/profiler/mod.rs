@@ -86,6 +86,10 @@ fn has_started() -> bool {
 
 /// Calls `work`, unless this thread is in the profiler already: the unwinder and the symbolizer allocate.
 #[inline(always)]
+#[allow(
+    clippy::missing_const_for_thread_local,
+    reason = "it is const, which clippy misses on Android"
+)]
 fn once_per_thread<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
     struct Inside;
