@@ -83,8 +83,8 @@ pub const HOT_SLOTS: usize = or_tiny(72, 2);
 pub const HOT_BYTES: usize = 256 << 10;
 /// The most just-freed large blocks.
 pub const HOT_BLOCKS: usize = or_tiny(16, 1);
-/// The most slabs in those.
-pub const HOT_BLOCK_SLABS: usize = LARGE_MAX / SLAB + 1;
+/// The most bytes in those: as many as the largest has.
+pub const HOT_BLOCK_BYTES: usize = LARGE_MAX + SLAB;
 
 // Heaps
 

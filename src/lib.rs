@@ -1,4 +1,8 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(
+    target_os = "android",
+    allow(clippy::missing_const_for_thread_local, reason = "it fires on ones that are const")
+)]
 
 // The layers, lowest first. Each imports only those before it. `docs/design.md` describes them, and
 // states the numbered rules that comments cite.

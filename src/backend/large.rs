@@ -95,6 +95,12 @@ impl Large {
         self.slabs
     }
 
+    /// Its committed bytes, or a little less where pages are larger than the smallest.
+    #[inline(always)]
+    pub fn committed(&self) -> usize {
+        self.slabs * SLAB - if self.is_thin() { SLAB - PAGE } else { 0 }
+    }
+
     #[inline(always)]
     fn end(&self) -> usize {
         (self.addr & !(SLAB - 1)) + self.slabs * SLAB

@@ -205,9 +205,7 @@ impl Pool {
 
     /// Bytes in free slabs and blocks.
     pub fn purgeable(&self) -> usize {
-        // The last slab of a block may be thin.
-        let whole = |(blocks, slabs): (usize, usize)| slabs.saturating_sub(blocks);
-        let hot_slabs: usize = self.heaps.iter().map(|record| whole(record.hot_blocks())).sum();
-        hot_slabs * SLAB + self.huge.bytes() + self.supply.purgeable()
+        let hot: usize = self.heaps.iter().map(Record::hot_block_bytes).sum();
+        hot + self.huge.bytes() + self.supply.purgeable()
     }
 }

@@ -55,7 +55,6 @@ impl Section {
 #[cfg(unix)]
 pub fn watch() {
     use crate::config::PROFILE_FORK_MS;
-    use core::sync::atomic::AtomicBool;
     use std::time::Instant;
 
     extern "C" fn before() {
@@ -83,12 +82,12 @@ pub fn watch() {
         }
     }
 
-    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-    if !IS_WATCHING.swap(true, Relaxed) {
+    static WATCHING: std::sync::Once = std::sync::Once::new();
+    WATCHING.call_once(|| {
         // SAFETY: the handlers take no lock, and the child's only uses atomics. The C library forgets
         // them if this code is unloaded.
         unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
-    }
+    });
 }
 
 /// Nothing forks here.

@@ -2,17 +2,17 @@
 
 use crate::backend::large::Large;
 use crate::backend::supply::Supply;
-use crate::config::{HOT_BLOCK_SLABS, HOT_BLOCKS};
+use crate::config::{HOT_BLOCK_BYTES, HOT_BLOCKS};
 use crate::sys::sync::{Cell, Gauge};
 use core::alloc::Layout;
 
 /// A few large blocks, oldest first, for the thread that has entered their record.
 #[derive(Default)]
 pub struct HotBlocks {
-    /// How many there are, and their slabs. Other threads read these, to count them.
-    pub len: Gauge,
+    /// How many there are, and their committed bytes. Other threads read the second.
+    len: Gauge,
     /// See `len`.
-    pub slabs: Gauge,
+    pub bytes: Gauge,
     /// How many more the heap has made than it has freed.
     made: Cell<usize>,
     /// How many have been asked of the supply.
@@ -38,7 +38,7 @@ impl HotBlocks {
             self.blocks[later % HOT_BLOCKS].set(self.blocks[(later + 1) % HOT_BLOCKS].get());
         }
         self.len.set(len);
-        self.slabs.set(self.slabs.get() - block.slabs());
+        self.bytes.set(self.bytes.get() - block.committed());
         block
     }
 
@@ -73,13 +73,14 @@ impl HotBlocks {
     pub fn keep(&self, block: Large, supply: &Supply) -> Option<Large> {
         let Some(made) = self.made.get().checked_sub(1) else { return Some(block) };
         self.made.set(made);
-        while self.len.get() == HOT_BLOCKS || self.slabs.get() + block.slabs() > HOT_BLOCK_SLABS {
+        while self.len.get() == HOT_BLOCKS || self.bytes.get() + block.committed() > HOT_BLOCK_BYTES
+        {
             self.release_oldest(supply);
         }
         let len = self.len.get();
         self.blocks[len % HOT_BLOCKS].set((block.addr(), block.slabs()));
         self.len.set(len + 1);
-        self.slabs.set(self.slabs.get() + block.slabs());
+        self.bytes.set(self.bytes.get() + block.committed());
         None
     }
 

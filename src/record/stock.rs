@@ -57,9 +57,9 @@ impl Record {
         in_run.count_ones() as usize + self.hot_slots(class)
     }
 
-    /// The hot blocks, and their slabs. Any thread may ask.
-    pub fn hot_blocks(&self) -> (usize, usize) {
-        (self.stock.blocks.len.get(), self.stock.blocks.slabs.get())
+    /// The committed bytes in hot blocks. Any thread may ask.
+    pub fn hot_block_bytes(&self) -> usize {
+        self.stock.blocks.bytes.get()
     }
 }
 

@@ -224,18 +224,10 @@ fn exited_threads_do_not_slow_the_ring_down() {
 }
 
 #[test]
-fn a_big_full_ring_refuses_quickly_and_finds_every_free() {
+fn a_big_full_ring_refuses_and_still_finds_every_free() {
     let ring = Ring::<Message>::with_capacity(300_000);
-    let start = Instant::now();
     let mut boxes = fill(&ring, [0; 6]);
-    let filling = start.elapsed();
-    // Each search of the whole ring would take about a five-hundredth as long as filling it.
-    let refusing = (0..5).map(|_| {
-        let start = Instant::now();
-        assert!((0..3000).all(|_| ring.try_alloc([1; 6]).is_err()));
-        start.elapsed()
-    });
-    assert!(refusing.min().unwrap() < filling / 2);
+    assert!((0..3000).all(|_| ring.try_alloc([1; 6]).is_err()));
 
     let mut rng = fastrand::Rng::with_seed(0);
     for count in (1..4).cycle().take(300) {

@@ -3,7 +3,7 @@
 use crate::world::{Exit, FOUR, Lease, Object, TWO, as_thread, lasting, race, with_pool};
 use granule_loom_tests::backend::supply::{Block, Want};
 use granule_loom_tests::config::SLAB;
-use granule_loom_tests::record::registry::Bookmark;
+use granule_loom_tests::record::{Record, registry::Bookmark};
 use granule_loom_tests::sys::os;
 use granule_loom_tests::types::Limit;
 
@@ -127,5 +127,20 @@ fn adoption_against_a_new_lessee() {
         let left = as_thread::<1>(pool, TWO);
         drop((race(move || as_thread::<1>(pool, TWO), || Object::new(&mut adopter, TWO)), left));
         adopter.exit();
+    });
+}
+
+/// A ring uses a heap's lane under its lease, without entering the record.
+#[test]
+fn a_lease_alone_hands_a_record_over() {
+    with_pool(|pool| {
+        let record = pool.lease_record().unwrap();
+        // SAFETY: each lease is ended by the thread that took it, and nobody enters.
+        let end = move |record| unsafe { pool.heaps.end_lease(record) };
+        let use_it = move |record: &'static Record| {
+            os::touch(record.addr(), 1);
+            end(record);
+        };
+        race(move || use_it(record), || pool.heaps.lease().map(use_it));
     });
 }
