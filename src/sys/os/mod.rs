@@ -75,6 +75,10 @@ pub unsafe fn purge(addr: usize, len: usize) -> bool {
 /// # Safety
 /// The caller owns the mapping, and after a success uses only the new one.
 pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
+    // ThreadSanitizer is not told of a move, and would blame the last user of the new addresses.
+    if cfg!(granule_scalar) {
+        return None;
+    }
     // SAFETY: nobody uses the old addresses once they have moved.
     refusable(|| unsafe { extras::remap(addr, len, new_len) })
 }
