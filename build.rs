@@ -35,4 +35,7 @@ fn main() {
     set("granule_asan", has("SANITIZE", "address"));
     set("granule_lsan", has("SANITIZE", "address") || has("SANITIZE", "leak"));
     set("granule_scalar", has("SANITIZE", "thread") || has("SANITIZE", "memory"));
+    // A sanitizer has a `malloc` of its own.
+    let may_replace = has("TARGET_OS", "linux") && std::env::var_os("CARGO_CFG_SANITIZE").is_none();
+    set("granule_override", has("FEATURE", "override") && may_replace);
 }

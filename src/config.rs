@@ -54,6 +54,9 @@ pub const TINY_CLASSES: [usize; 2] = [768, 2048];
 /// for it at an alignment of 8. LLVM's unwinder for x86-64 crashes unless it has 16, and any Unix
 /// program may be linked with that one, or have it preloaded.
 pub const NO_56: bool = cfg!(all(target_arch = "x86_64", unix));
+/// The least alignment of what C's calls return, whatever its size. glibc promises as much.
+#[cfg(feature = "c")]
+pub const MALLOC_ALIGN: usize = 16;
 
 // Sweeping
 

@@ -39,6 +39,9 @@ mod api;
 
 pub use api::bounded::BoundedRing;
 pub use api::boxed::Box;
+#[cfg(all(feature = "c", not(granule_fallback)))]
+#[doc(hidden)]
+pub use api::c;
 pub use api::control::{
     Reclaimer, over_limit, set_huge_pages, set_purge_delay, set_soft_limit, trim,
 };

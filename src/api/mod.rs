@@ -4,6 +4,8 @@
 mod allocator;
 pub mod bounded;
 pub mod boxed;
+#[cfg(all(feature = "c", not(granule_fallback)))]
+pub mod c;
 pub mod control;
 pub mod global;
 pub mod ring;

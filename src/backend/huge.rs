@@ -29,6 +29,13 @@ pub fn length(layout: Layout) -> usize {
     (layout.size() + layout.align().clamp(PAGE, SLAB)).next_multiple_of(SLAB)
 }
 
+/// Room for the owner of the block at `addr` to note its layout: in the line before the block, between
+/// the two words that the mapping may have there.
+#[cfg(feature = "c")]
+pub fn note_of(addr: usize) -> *mut Layout {
+    pointer(addr - LINE / 2)
+}
+
 impl Mapping {
     /// # Safety
     /// The caller gives up the huge block at `addr`.

@@ -1,5 +1,6 @@
 //! Memory that belongs to no size class: where it comes from, and how it goes back to the OS.
 
+pub mod atlas;
 pub mod bitmap;
 pub mod budget;
 pub mod holes;

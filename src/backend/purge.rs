@@ -1,5 +1,6 @@
 //! Giving memory back: retiring empty slabs to the supply, and purging free ones to the OS.
 
+use super::atlas;
 use super::bitmap::Kind;
 use super::segment::{BODY, Claim, Segment};
 use super::supply::Supply;
@@ -113,12 +114,14 @@ impl Supply {
             let (addr, len) = claim.extent();
             // What is mapped here next must not look forbidden.
             poison::allow(addr, len);
+            atlas::set(addr, false);
             // SAFETY: the claim owns the slabs, and `vacant` keeps it until `reoccupy` succeeds.
             if unsafe { os::vacate(addr, len) } {
                 self.budget.refund(claim.committed());
                 self.budget.mapped.sub(len);
                 claim.segment.vacant.store(true, Release);
             } else {
+                atlas::set(addr, true);
                 self.put(claim);
             }
         }

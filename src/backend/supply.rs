@@ -3,6 +3,7 @@
 //! Clearing a slab's bits makes the caller its owner, whether to use it or to purge it (rule 7).
 //! Free neighbours are adjacent bits, so they coalesce without any work.
 
+use super::atlas;
 use super::bitmap::{Kind, SlabSet, pieces};
 use super::budget::Budget;
 use super::holes::{self, Holes};
@@ -185,6 +186,7 @@ impl Supply {
             let (addr, len) = (segment.addr(BODY.start), BODY.len() * SLAB);
             if os::reoccupy(addr, len) {
                 segment.start_huge_pages(self.budget.huge_pages());
+                atlas::set(addr, true);
                 self.budget.mapped.add(len);
                 // SAFETY: clearing the flag made the slabs ours, and they are newly mapped.
                 self.put(unsafe { Claim::of(addr, BODY.len(), false) });
@@ -206,6 +208,7 @@ impl Supply {
             segment.start_huge_pages(HugePages::Eager);
         }
         segment.index.set(place);
+        atlas::set(segment.addr(0), true);
         self.table[place].store(ptr::from_ref(segment).cast_mut(), Release);
         // SAFETY: a new segment's slabs are ours, and not committed.
         self.put(unsafe { Claim::of(segment.addr(BODY.start), BODY.len(), false) });

@@ -1,11 +1,11 @@
 //! Checks on what callers hand in, for the `checked` feature and AddressSanitizer. In an ordinary
-//! build every public function here is empty.
+//! build every check here is empty.
 //!
 //! A live slot's marker holds a seal made from its layout, which tells it from a reserved or free
 //! one. A live large block's layout is in its first descriptor, and a huge block's in a table.
 
 use crate::class::{Class, Route};
-use crate::config::{SEGMENT, SLAB, WIDE_SLABS};
+use crate::config::{SEGMENT, SLAB};
 use crate::process::thread::POOL;
 use crate::slab::markers::{FREE, Marker, TAKEN};
 use crate::slab::{Descriptor, Slot};
@@ -14,7 +14,8 @@ use crate::sys::sync::{Acquire, Relaxed, Release};
 use core::alloc::Layout;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-const WATCHING: bool = CHECKED || cfg!(granule_asan);
+/// Whether the checks do anything.
+pub const WATCHING: bool = CHECKED || cfg!(granule_asan);
 
 /// Calls `work` with the layout's route: inline for a small layout, and out of line for the rest.
 #[inline(always)]
@@ -102,6 +103,15 @@ pub fn expect_live(addr: usize, layout: Layout) {
     by_route(layout, move |route| check(addr, route, layout));
 }
 
+/// Aborts unless `addr` is a live huge block.
+#[cfg(feature = "c")]
+#[inline(always)]
+pub fn expect_huge(addr: usize) {
+    if CHECKED && live_huge(addr).is_none() && !HUGE_OVERFLOWED.load(Relaxed) {
+        diagnose(addr, Layout::new::<()>());
+    }
+}
+
 /// A marker value between `TAKEN` and `FREE`. Layouts of one class rarely share one.
 #[inline(always)]
 fn seal(layout: Layout) -> u8 {
@@ -114,8 +124,15 @@ fn pack(layout: Layout) -> u64 {
 }
 
 /// A large block's layout, and where in its slab it starts.
-fn pack_large(addr: usize, layout: Layout) -> u64 {
+pub fn pack_large(addr: usize, layout: Layout) -> u64 {
     ((addr % SLAB) as u64) << 32 | pack(layout)
+}
+
+/// The layout that [`pack_large`] was given. Zero gives an empty one, which no live block has.
+#[cfg(feature = "c")]
+pub fn unpack_large(packed: u64) -> Layout {
+    let layout = Layout::from_size_align(size_in(packed % (1 << 32)), 1 << (packed % 64));
+    layout.unwrap_or(Layout::new::<()>())
 }
 
 fn size_in(packed: u64) -> usize {
@@ -202,8 +219,8 @@ extern "C" fn diagnose(addr: usize, layout: Layout) -> ! {
             None => fault("foreign pointer", addr, claimed),
         }
     };
-    let wide = descriptor(addr & !(WIDE_SLABS * SLAB - 1)).and_then(Descriptor::class);
-    if let Some(class) = wide.filter(|class| class.slabs() > 1).or(slab.class()) {
+    // SAFETY: the address has a descriptor, and so lies in a segment.
+    if let Some(class) = unsafe { Descriptor::wide_class(addr) }.or(slab.class()) {
         match marker(addr, class).map(|marker| marker.load(Relaxed)) {
             None => fault("misaligned pointer", addr, class.size()),
             Some(FREE | TAKEN) => fault("double free", addr, class.size()),

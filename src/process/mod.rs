@@ -2,6 +2,8 @@
 //!
 //! The interfaces use only what is exported here.
 
+#[cfg(feature = "c")]
+pub mod bare;
 mod bulk;
 mod census;
 mod checked;

@@ -4,7 +4,7 @@ use super::markers::{self, Group, Marker};
 use super::stack::{ID_BITS, Link, Node, Queue};
 use super::state::State;
 use crate::class::Class;
-use crate::config::{LINE, SEGMENT, SEGMENT_SLABS, SLAB};
+use crate::config::{LINE, SEGMENT, SEGMENT_SLABS, SLAB, WIDE_SLABS};
 use crate::sys::prefetch;
 use crate::sys::sync::{Acquire, AtomicPtr, AtomicU32, Cell, Gauge, Relaxed, Release, hint};
 use core::ptr::{self, with_exposed_provenance as pointer};
@@ -29,7 +29,7 @@ pub struct Descriptor {
     pub(super) purged_pages: Cell<u64>,
     /// Other pages that the holder has seen free since the last sweep.
     pub(super) free_pages: Cell<u64>,
-    /// In checked mode, the live large block that starts here.
+    /// The live large block that starts here, in checked mode or if it is bare.
     pub block: hint::AtomicU64,
     markers: MediumMarkers,
 }
@@ -101,7 +101,26 @@ impl Descriptor {
         (self.class.load(Relaxed) % PIN).checked_sub(1).map(|index| Class::at(index as usize))
     }
 
-    /// Whether that is `class`.
+    /// The slab's class, if that is small.
+    #[cfg(feature = "c")]
+    #[inline(always)]
+    pub fn small_class(&self) -> Option<Class> {
+        let index = ((self.class.load(Relaxed) % PIN) as usize).wrapping_sub(1);
+        (index < crate::class::SMALL_CLASSES).then(|| Class::at(index))
+    }
+
+    /// The class of the wide slab that contains `addr`, if one does. Only its first descriptor has it.
+    ///
+    /// # Safety
+    /// `addr` lies in a segment.
+    #[inline(always)]
+    pub unsafe fn wide_class(addr: usize) -> Option<Class> {
+        // SAFETY: a segment is aligned to more than a wide slab, so this lies in the same one.
+        let first = unsafe { Descriptor::of(addr & !(WIDE_SLABS * SLAB - 1)) };
+        first.class().filter(|class| class.slabs() > 1)
+    }
+
+    /// Whether the slab's class is `class`.
     #[inline(always)]
     pub fn is_of(&self, class: Class) -> bool {
         self.class.load(Relaxed) % PIN == class.index() as u32 + 1

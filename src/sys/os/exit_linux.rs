@@ -1,9 +1,9 @@
 //! Noticing a thread's exit on Linux, without the loader's lock that Rust's destructors take.
 //!
-//! An executable uses a pthread key. A shared library cannot, since it may be unloaded while the
-//! key's destructor is about to run. And no destructor runs for a thread that first allocates in the
-//! last of its other destructors. So each thread also holds a robust mutex, which the system marks
-//! when its holder dies. Nobody ever waits for the mutex.
+//! An executable uses a pthread key, as does a library that is linked with `-z nodelete`. Another
+//! cannot, since it may be unloaded while the key's destructor is about to run. And no destructor runs
+//! for a thread that first allocates in the last of its other destructors. So each thread also holds a
+//! robust mutex, which the system marks when its holder dies. Nobody ever waits for the mutex.
 
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_void;
@@ -17,22 +17,22 @@ pub const TELLS_OF_EXIT: bool = true;
 /// Has `at_exit` called as this thread exits, or finds that it must and can rely on being `watched`
 /// instead. Returns false if neither holds. `at_exit` is the same function every time.
 pub fn call_at_exit(at_exit: unsafe extern "C" fn(*mut c_void), watched: bool) -> bool {
-    if !is_in_executable() {
+    if !super::image::stays_loaded() {
         return watched && has_robust_mutexes();
     }
-    // SAFETY: the key is live, and its value is never read through.
-    key(at_exit).is_some_and(|key| unsafe { libc::pthread_setspecific(key, 1 as _) == 0 })
+    match key(at_exit) {
+        // SAFETY: the key is live, and its value is never read through.
+        Some(key) if key < PLAIN_KEYS => unsafe { libc::pthread_setspecific(key, 1 as _) == 0 },
+        // Rust's destructors call `calloc` too. At worst, upkeep empties the heap as an idle one.
+        _ => MAY_BE_MALLOC,
+    }
 }
 
-fn is_in_executable() -> bool {
-    unsafe extern "C" {
-        /// The start of the ELF file that this code is linked into, as the linker defines it.
-        static __ehdr_start: u8;
-    }
-    // SAFETY: the call has no preconditions.
-    let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
-    program_headers.wrapping_sub((&raw const __ehdr_start).addr()) < super::PAGE
-}
+/// Whether the C library's `calloc` may lead back here.
+const MAY_BE_MALLOC: bool = cfg!(feature = "c");
+/// The keys that may be used. glibc has room for 32 in each thread, and calls `calloc` for the rest.
+const PLAIN_KEYS: libc::pthread_key_t =
+    if MAY_BE_MALLOC && cfg!(target_env = "gnu") { 32 } else { libc::pthread_key_t::MAX };
 
 /// Emulators accept a robust mutex and never mark it. They also refuse this call.
 fn has_robust_mutexes() -> bool {

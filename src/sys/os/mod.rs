@@ -10,6 +10,8 @@ mod exit;
 #[cfg_attr(any(target_os = "linux", target_os = "android"), path = "extras_linux.rs")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "extras_other.rs")]
 mod extras;
+#[cfg(target_os = "linux")]
+mod image;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
@@ -17,6 +19,8 @@ mod system;
 pub use crate::config::PAGE;
 pub use exit::{ExitWatch, TELLS_OF_EXIT, call_at_exit};
 pub use extras::{HUGE_PAGES, populate, prefer_huge_pages, resident_bytes, split_huge_page};
+#[cfg(feature = "c")]
+pub use system::set_errno;
 #[allow(unused_imports, reason = "only some targets need it")]
 pub use system::with_thread_locals;
 pub use system::{

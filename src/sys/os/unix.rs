@@ -51,6 +51,13 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Sets the C library's `errno`.
+#[cfg(feature = "c")]
+pub fn set_errno(code: c_int) {
+    // SAFETY: the location is this thread's, and lasts as long as it does.
+    unsafe { *errno_location() = code };
+}
+
 /// Runs `work`, which uses thread-locals. Here they leave `errno` alone.
 #[inline(always)]
 #[allow(dead_code, reason = "only some targets need it")]

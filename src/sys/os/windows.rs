@@ -118,3 +118,13 @@ pub fn now_us() -> u64 {
     }
     (i128::from(ticks) * 1_000_000 / i128::from(frequency)) as u64
 }
+
+/// Sets the C library's `errno`.
+#[cfg(feature = "c")]
+pub fn set_errno(code: core::ffi::c_int) {
+    unsafe extern "C" {
+        fn _errno() -> *mut core::ffi::c_int;
+    }
+    // SAFETY: the location is this thread's, and lasts as long as it does.
+    unsafe { *_errno() = code };
+}

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# The C library: its own promises, other people's programs on it, and the `override` feature.
+source "$(dirname "$0")/common.sh"
+
+need_packages g++ git libpython3.11-testsuite lua5.4 pkg-config python3 redis-server rocksdb-tools \
+    sqlite3 time
+malloc/install.sh "$PREFIX/checked" -q --features checked
+malloc/install.sh "$PREFIX/plain" -q
+
+malloc/programs/same.py "$PREFIX/plain/lib/libgranule_malloc.so" &
+programs=$!
+trap 'kill $programs 2>/dev/null || true' EXIT
+malloc/tests/interface.sh "$PREFIX/plain" "$PREFIX/checked"
+wait $programs

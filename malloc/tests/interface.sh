@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Usage: interface.sh PREFIX CHECKED_PREFIX
+# Tests the installed library's own promises: linked, preloaded and checked.
+set -euo pipefail
+plain=$(realpath "$1") checked=$(realpath "$2") tests=$(realpath "$(dirname "$0")")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'echo "$0:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+cd "$scratch"
+
+read -ra granule < <(PKG_CONFIG_PATH=$plain/lib/pkgconfig pkg-config --cflags --libs granule)
+archive=("-I$plain/include" -Wl,--undefined=malloc "$plain/lib/libgranule_malloc.a")
+# Without builtins, the compiler neither removes a call nor assumes its result.
+c=(cc -std=gnu11 -Wall -Wextra -Werror -fno-builtin -pthread)
+cpp=(c++ -std=c++17 -Wall -Wextra -Werror -fno-builtin -pthread)
+
+"${c[@]}" "$tests/calls.c" "${granule[@]}" -o prefixed
+"${c[@]}" -DUNPREFIXED -w "$tests/calls.c" "${granule[@]}" -o unprefixed
+"${c[@]}" -DUNPREFIXED -w "$tests/calls.c" "${archive[@]}" -static -Wl,--gc-sections -o static 2>/dev/null
+"${c[@]}" "$tests/life.c" "${granule[@]}" -o life
+"${c[@]}" -shared -fPIC "$tests/thread_local.c" -o local0.so
+for copy in {1..40}; do cp local0.so "local$copy.so"; done
+"${c[@]}" "$tests/host.c" -o host
+"${c[@]}" -w "$tests/faults.c" -o faults
+"${cpp[@]}" "$tests/operators.cpp" -o operators
+"${cpp[@]}" "$tests/operators.cpp" -DREPLACING -Wno-sized-deallocation -o replacing
+"${cpp[@]}" "$tests/operators.cpp" -shared -fPIC -o operators.so
+"${cpp[@]}" "$tests/operators.cpp" "${archive[@]}" -o linked
+"${cpp[@]}" "$tests/operators.cpp" "${archive[@]}" -DSTATIC_RUNTIME -static-libstdc++ \
+    -Wl,--undefined=_ZSt17__throw_bad_allocv -o self-contained
+"${cpp[@]}" "$tests/../examples/server.cpp" "${granule[@]}" -o server
+
+./static
+./linked
+./self-contained
+for prefix in "$plain" "$checked"; do
+    preloaded=(env "LD_PRELOAD=$prefix/lib/libgranule_malloc.so")
+    "${preloaded[@]}" ./unprefixed
+    "${preloaded[@]}" ./life ./local*.so
+    "${preloaded[@]}" USE_UP_KEYS=1 ./life ./local*.so
+    "${preloaded[@]}" ./operators
+    "${preloaded[@]}" ./replacing
+    "${preloaded[@]}" ./host ./operators.so
+done
+LD_LIBRARY_PATH=$plain/lib ./prefixed
+LD_LIBRARY_PATH=$plain/lib ./server
+
+# is_reported FAULT SIZE...
+is_reported() {
+    for size in "${@:2}"; do
+        report=$(ulimit -c 0; LD_PRELOAD=$checked/lib/libgranule_malloc.so ./faults "$1" "$size" 2>&1 || true)
+        [[ $report == "granule: $1 at "* ]] || { echo "$1 of $size bytes gave: $report" >&2; return 1; }
+    done
+}
+is_reported 'double free' 40 2000 20000 200000 20000000
+is_reported 'misaligned pointer' 40 2000 20000 200000
+is_reported 'foreign pointer' 40
+is_reported 'write after free' 40 2000

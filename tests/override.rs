@@ -1,0 +1,30 @@
+//! With the `override` feature, C's allocations and the C library's own are granule's.
+
+#![cfg(granule_override)]
+
+use std::hint::black_box;
+
+#[global_allocator]
+static ALLOC: granule::Granule = granule::Granule::new();
+
+const SIZE: usize = 20 << 20;
+
+/// Checks that the block which `allocate` makes counts, until C frees it.
+fn expect_counted(allocate: impl FnOnce() -> *mut libc::c_void) {
+    let before = granule::class_stats().huge().bytes;
+    let block = black_box(allocate());
+    assert_eq!(granule::class_stats().huge().bytes, before + SIZE);
+    // SAFETY: the block came from `malloc`, and is not used again.
+    unsafe { libc::free(block) };
+    assert_eq!(granule::class_stats().huge().bytes, before);
+}
+
+#[test]
+fn the_gauges_see_c_and_its_library() {
+    // SAFETY: `malloc` has no preconditions.
+    expect_counted(|| unsafe { libc::malloc(SIZE) });
+
+    let text = std::ffi::CString::new(vec![b'x'; SIZE - 1]).unwrap();
+    // SAFETY: it is a C string.
+    expect_counted(|| unsafe { libc::strdup(black_box(text.as_ptr())) }.cast());
+}
