@@ -30,9 +30,14 @@ fn or_fail(block: Option<NonNull<u8>>) -> *mut c_void {
 /// Allocates, or returns what `otherwise` does. `errno` is left alone.
 #[inline(always)]
 pub fn malloc_or(size: usize, otherwise: impl FnOnce() -> *mut c_void) -> *mut c_void {
+    #[inline(never)]
+    extern "C" fn any(size: usize) -> Option<NonNull<u8>> {
+        Request::new(size, MALLOC_ALIGN)?.alloc(Limit::Ignore)
+    }
+
     let block = match Request::small(size) {
         Some(request) => request.alloc(Limit::Ignore),
-        None => alloc_any(size, MALLOC_ALIGN, Limit::Ignore),
+        None => any(size),
     };
     block.map_or_else(otherwise, |block| block.as_ptr().cast())
 }
@@ -63,7 +68,10 @@ pub fn calloc(count: usize, size: usize) -> *mut c_void {
     }
 
     let size = count.saturating_mul(size);
-    Request::small(size).map_or_else(|| any(size), |request| or_fail(request.alloc_zeroed()))
+    match Request::small(size) {
+        Some(request) => or_fail(request.alloc_zeroed()),
+        None => any(size),
+    }
 }
 
 /// Allocates at an alignment, which has to be a power of two.
@@ -114,14 +122,25 @@ pub fn pvalloc(size: usize) -> *mut c_void {
 /// The caller gives up the block, unless this fails.
 #[inline(always)]
 pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    let Some(old) = NonNull::new(block.cast()) else { return malloc(size) };
+    match NonNull::new(block.cast()) {
+        None => malloc(size),
+        // SAFETY: the block is the caller's.
+        Some(block) => unsafe { resize(block, size) },
+    }
+}
+
+/// # Safety
+/// The caller gives up the block, unless this fails.
+#[inline(never)]
+unsafe extern "C" fn resize(block: NonNull<u8>, size: usize) -> *mut c_void {
     // SAFETY: the block is the caller's, and only one of the two calls takes it.
     unsafe {
         if size == 0 {
-            free(block);
+            bare::free(block.as_ptr());
             return null_mut();
         }
-        or_fail(Request::new(size, MALLOC_ALIGN).and_then(|request| request.realloc(old)))
+        let Some(request) = Request::new(size, MALLOC_ALIGN) else { return fail(ENOMEM) };
+        or_fail(request.realloc(block))
     }
 }
 
@@ -145,27 +164,28 @@ pub unsafe fn free(block: *mut c_void) {
     unsafe { bare::free(block.cast()) }
 }
 
-/// Frees, without a look at the slab's descriptor if the block is small.
+/// Frees, without looking the block up.
 ///
 /// # Safety
 /// The caller gives up the block, which was last asked for with this size and no alignment.
 #[inline(always)]
 pub unsafe fn free_sized(block: *mut c_void, size: usize) {
+    let Some(block) = NonNull::new(block.cast()) else { return };
     // SAFETY: the block is the caller's, and that size made this request.
     unsafe {
-        match (Request::small(size), NonNull::new(block.cast())) {
-            (Some(request), Some(block)) => request.dealloc(block),
-            _ => free(block),
+        match Request::small(size) {
+            Some(request) => request.dealloc(block),
+            None => free_aligned_sized(block.as_ptr().cast(), MALLOC_ALIGN, size),
         }
     }
 }
 
-/// Frees, without looking the block up.
+/// The same, for a block with an alignment.
 ///
 /// # Safety
 /// The caller gives up the block, which was asked for with this alignment and size.
-#[inline]
-pub unsafe fn free_aligned_sized(block: *mut c_void, align: usize, size: usize) {
+#[inline(never)]
+pub unsafe extern "C" fn free_aligned_sized(block: *mut c_void, align: usize, size: usize) {
     if let (Some(request), Some(block)) = (Request::new(size, align), NonNull::new(block.cast())) {
         // SAFETY: the block is the caller's, and those two made this request.
         unsafe { request.dealloc(block) }

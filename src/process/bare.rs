@@ -32,7 +32,8 @@ impl Request {
     pub fn new(size: usize, align: usize) -> Option<Request> {
         let layout = Layout::from_size_align(size.max(1), align).ok()?;
         let layout = layout.align_to(MALLOC_ALIGN).ok()?;
-        Some(Request(Class::of(layout).map_or(layout, whole_slot)))
+        // Only the checks tell one layout of a class from another.
+        Some(Request(Class::of(layout).filter(|_| checked::WATCHING).map_or(layout, whole_slot)))
     }
 
     /// A request of the usual alignment, if one comparison shows that it is small.
@@ -42,9 +43,7 @@ impl Request {
             unlikely();
             return None;
         }
-        let layout = Layout::from_size_align(size, MALLOC_ALIGN).ok()?;
-        // Only the checks tell one layout of a class from another.
-        if checked::WATCHING { Request::new(size, MALLOC_ALIGN) } else { Some(Request(layout)) }
+        Request::new(size, MALLOC_ALIGN)
     }
 
     /// Allocates.
@@ -123,12 +122,21 @@ unsafe fn layout_of(addr: usize) -> Layout {
             checked::expect_huge(addr);
             return huge::note_of(addr).read();
         }
-        let descriptor = Descriptor::of(addr);
-        match descriptor.class().or_else(|| Descriptor::wide_class(addr)) {
+        match class_of(addr) {
             Some(class) => whole_slot(class),
-            None => checked::unpack_large(descriptor.block.load(Relaxed)),
+            None => checked::unpack_large(Descriptor::of(addr).block.load(Relaxed)),
         }
     }
+}
+
+/// The class of a block, if it is a slot.
+///
+/// # Safety
+/// The caller owns the block at `addr`, which lies in a segment.
+#[inline(always)]
+unsafe fn class_of(addr: usize) -> Option<Class> {
+    // SAFETY: the address lies in a segment.
+    unsafe { Descriptor::wide_class(addr).or(Descriptor::of(addr).class()) }
 }
 
 /// The bytes of a block that may be used.
@@ -169,6 +177,14 @@ pub unsafe fn free(block: *mut u8) {
 /// The caller gives up the bare block at `addr`.
 #[inline(never)]
 unsafe extern "C" fn free_bigger(addr: usize) {
-    // SAFETY: the block is the caller's, and has that layout.
-    unsafe { free::dealloc(pointer(addr), layout_of(addr)) }
+    // SAFETY: the block is the caller's, and is a slot of that class or else has that layout.
+    unsafe {
+        if atlas::has(addr)
+            && let Some(class) = class_of(addr).filter(|class| !class.is_small())
+        {
+            checked::freeing(addr, whole_slot(class));
+            return free::free_flagged(addr, class);
+        }
+        free::dealloc(pointer(addr), layout_of(addr));
+    }
 }
