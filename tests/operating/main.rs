@@ -1,0 +1,27 @@
+//! Tests of what an operator uses: `GRANULE_OPTIONS` and the profiler. Each runs in a process of its own.
+
+#[macro_use]
+#[path = "../common/harness.rs"]
+#[allow(dead_code, reason = "other tests use the rest")]
+mod harness;
+
+#[cfg(feature = "profile")]
+mod estimates;
+mod options;
+#[cfg(feature = "profile")]
+mod pprof;
+#[cfg(feature = "profile")]
+mod profiler;
+
+#[global_allocator]
+static ALLOC: granule::Granule = granule::Granule::new();
+
+fn main() {
+    harness::main([
+        options::cases(),
+        #[cfg(feature = "profile")]
+        estimates::cases(),
+        #[cfg(feature = "profile")]
+        profiler::cases(),
+    ]);
+}
