@@ -83,6 +83,18 @@ int granule_over_limit(void);
 /* As granule_malloc, but it reclaims what it can and then fails, rather than pass the limit. */
 void *granule_try_malloc(size_t size);
 
+/* The heap profiler
+ *
+ * The calls that can fail return 0 or -1. They fail if the library was built without `profile`.
+ */
+
+/* Starts to sample one allocation in every so many bytes, on average. 512 KiB suits a server. */
+int granule_profile_start(size_t mean_bytes);
+/* Stops taking samples. Those that were taken stay in the profile. */
+void granule_profile_stop(void);
+/* Writes the profile to a file, as gzipped pprof. The path is in UTF-8. */
+int granule_profile_dump(const char *path);
+
 #ifdef __cplusplus
 }
 #endif

@@ -15,15 +15,6 @@ struct Stats {
     limit_hits: usize,
 }
 
-/// Exports functions, each with `granule_` before its name.
-macro_rules! export {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
-        // SAFETY: names with this prefix are granule's own.
-        #[unsafe(export_name = concat!("granule_", stringify!($name)))]
-        extern "C" fn $name($($argument: $type),*) $(-> $result)? $body
-    )*};
-}
-
 export! {
     fn try_malloc(size: usize) -> *mut c_void {
         granule::c::try_malloc(size)

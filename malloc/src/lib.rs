@@ -2,7 +2,18 @@
 //!
 //! The calls themselves are in the `granule` crate. This package gives them their names.
 
+/// Exports functions, each with `granule_` before its name.
+macro_rules! export {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
+        // SAFETY: names with this prefix are granule's own.
+        #[unsafe(export_name = concat!("granule_", stringify!($name)))]
+        unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? $body
+    )*};
+}
+
 mod control;
+
+mod profile;
 
 #[cfg(replaces)]
 mod cpp;

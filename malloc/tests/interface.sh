@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: interface.sh PREFIX CHECKED_PREFIX
-# Tests the installed library's own promises: linked, preloaded and checked.
+# Tests the installed library's own promises: linked, preloaded and checked. The second installation has
+# the features `checked` and `profile`.
 set -euo pipefail
 plain=$(realpath "$1") checked=$(realpath "$2") tests=$(realpath "$(dirname "$0")")
 scratch=$(mktemp -d)
@@ -20,6 +21,8 @@ cpp=(c++ -std=c++17 -Wall -Wextra -Werror -fno-builtin -pthread)
 "${c[@]}" "$tests/life.c" "${granule[@]}" -o life
 "${c[@]}" -shared -fPIC "$tests/thread_local.c" -o local0.so
 for copy in {1..40}; do cp local0.so "local$copy.so"; done
+"${c[@]}" "$tests/operated.c" "${granule[@]}" -o operated
+"${c[@]}" "$tests/operated.c" "${archive[@]}" -o operated-linked
 "${c[@]}" "$tests/host.c" -o host
 "${c[@]}" -w "$tests/faults.c" -o faults
 "${cpp[@]}" "$tests/operators.cpp" -o operators
@@ -44,6 +47,13 @@ for prefix in "$plain" "$checked"; do
 done
 LD_LIBRARY_PATH=$plain/lib ./prefixed
 LD_LIBRARY_PATH=$plain/lib ./server
+
+GRANULE_OPTIONS=soft_limit=8M ./operated-linked
+LD_PRELOAD=$checked/lib/libgranule_malloc.so GRANULE_OPTIONS=soft_limit=8M,profile=4K ./operated heap.pb.gz
+gunzip heap.pb.gz
+grep -q hoard heap.pb
+LD_PRELOAD=$checked/lib/libgranule_malloc.so GRANULE_OPTIONS=profile=4K ./life ./local*.so
+LD_PRELOAD=$checked/lib/libgranule_malloc.so GRANULE_OPTIONS=profile=4K ./operators
 
 # is_reported FAULT SIZE...
 is_reported() {

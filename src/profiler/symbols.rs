@@ -37,6 +37,20 @@ impl Symbol {
         const CRATES: [&str; 6] =
             ["backtrace::", "granule::", "alloc::", "core::", "std::", "hashbrown::"];
         const SHIMS: [&str; 4] = ["__rust_", "__rustc", "__rg_", "_Unwind_"];
+        // The last two are how every form of C++'s `operator new` starts.
+        const FROM_C: [&str; 3] = ["granule_malloc::", "_Znw", "_Zna"];
+        const C_CALLS: [&str; 10] = [
+            "try_malloc",
+            "malloc",
+            "calloc",
+            "realloc",
+            "reallocarray",
+            "aligned_alloc",
+            "posix_memalign",
+            "memalign",
+            "valloc",
+            "pvalloc",
+        ];
         const FOLDERS: [&str; 4] = ["/rustc/", "/rust/deps/", "/rust/library/", "/backtrace-0."];
 
         // A trait's method goes by its type, or by the trait if the type is a parameter or built in.
@@ -45,7 +59,8 @@ impl Symbol {
             name.split_once(" as ").filter(|(of, _)| !of.contains("::")).map_or(name, |it| it.1);
         let file = self.file.replace('\\', "/");
         let own_source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/").replace('\\', "/");
-        CRATES.iter().chain(&SHIMS).any(|start| name.starts_with(start))
+        CRATES.iter().chain(&SHIMS).chain(&FROM_C).any(|start| name.starts_with(start))
+            || C_CALLS.contains(&name.trim_start_matches("granule_"))
             || FOLDERS.iter().any(|folder| file.contains(folder))
             || file.starts_with(&own_source)
     }
