@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The C library: its own promises, other people's programs on it, and the `override` feature.
+# The C library: its own promises, and other people's programs on it.
 source "$(dirname "$0")/common.sh"
 
 need_packages g++ git libpython3.11-testsuite lua5.4 pkg-config python3 redis-server rocksdb-tools \

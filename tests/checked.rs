@@ -22,6 +22,8 @@ enum Report {
 const DOUBLE: &str = "double free";
 const LAYOUT: &str = "wrong layout";
 const FOREIGN: &str = "foreign pointer";
+/// With `override`, the system's allocator is granule too.
+const FROM_SYSTEM: &str = if cfg!(granule_override) { "wrong layout" } else { FOREIGN };
 const WRITE: &str = "write after free";
 
 const FAULTS: &[(&str, Report, unsafe fn())] = {
@@ -43,7 +45,7 @@ const FAULTS: &[(&str, Report, unsafe fn())] = {
         ("wrong_large_size", Checked(LAYOUT, None), wrong_size::<{ 1 << 18 }, { 1 << 19 }>),
         ("wrong_size_in_realloc", Checked(LAYOUT, None), wrong_size_in_realloc),
         ("interior_pointer", Checked("misaligned pointer", Some(48)), interior_pointer),
-        ("system_pointer", Checked(FOREIGN, None), system_pointer),
+        ("system_pointer", Checked(FROM_SYSTEM, None), system_pointer),
         ("stack_pointer", Checked(FOREIGN, None), stack_pointer),
         ("write_after_free", Checked(WRITE, Some(48)), write_after_free::<48, 0>),
         ("write_after_free_at_the_end", Checked(WRITE, Some(48)), write_after_free::<48, 47>),

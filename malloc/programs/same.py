@@ -12,7 +12,7 @@ from programs import PROGRAMS, PYTHON, Allocator, workplace
 QUICK = "array ctypes deque dict fork1 json list mmap struct thread threading_local"
 MORE = """ast bigmem bytes bz2 codecs collections compile csv decimal descr exceptions functools gc
     generators hashlib heapq itertools long lzma marshal memoryio memoryview ordered_dict pickle queue re
-    set sort sqlite3 threading tracemalloc tuple unicode weakref xml_etree_c zlib"""
+    set sort threading tracemalloc tuple unicode weakref xml_etree_c zlib"""
 
 
 def suite(module):

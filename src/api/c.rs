@@ -266,5 +266,6 @@ macro_rules! replace_malloc {
     () => {};
 }
 
-#[cfg(granule_override)]
+// The unit tests have the OS refuse granule, and need the system's allocator meanwhile.
+#[cfg(all(granule_override, not(test)))]
 export_c_calls!("");
