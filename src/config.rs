@@ -97,12 +97,16 @@ pub const PROCESSOR_HINTS: usize = or_tiny(32, 2);
 pub const RECORDS_PER_SLAB: usize = 2;
 /// Once this many more threads have exited than started in one round, the next purge as they go.
 pub const SPARE_HEAPS: usize = 16;
+/// The slabs of each class that they look at.
+pub const EXIT_SLABS: usize = 4;
 /// A heap that has not read the clock for this many milliseconds is emptied by upkeep.
 pub const IDLE_MS: u32 = 2 * ROUND_MS;
 /// The same, by a thread that would otherwise have to grow the process.
 pub const IDLE_WHILE_GROWING_MS: u32 = 20;
-/// A class is idle once the process has grown by this many bytes since the class last needed a slab.
+/// Others may adopt a class's slabs once the process has grown by this many bytes since it needed one.
 pub const IDLE_GROWTH: usize = 8 << 20;
+/// After this many, a thread that is about to grow the process purges their free pages.
+pub const PURGE_GROWTH: usize = 1 << 20;
 
 // The clock
 
@@ -188,6 +192,8 @@ pub const LINGER_PAUSES: usize = 32;
 pub const LINGER_MISSES: usize = 4;
 /// See [`LINGER_MISSES`].
 pub const LINGER_RETRY: usize = 64;
+/// How deeply wakers may run inside each other.
+pub const NESTED_WAKES: usize = 16;
 /// A lane that is refused a grant takes this many single slots before it asks again.
 pub const ASK_EVERY: u16 = 1024;
 /// A ring with more cells than this is too long to search before each refusal.
