@@ -4,11 +4,11 @@ source "$(dirname "$0")/common.sh"
 
 need_packages g++ git libpython3.11-testsuite lua5.4 pkg-config python3 redis-server rocksdb-tools \
     sqlite3 time
-malloc/install.sh "$PREFIX/checked" -q --features checked,profile
 malloc/install.sh "$PREFIX/plain" -q
-
 malloc/programs/same.py "$PREFIX/plain/lib/libgranule_malloc.so" &
 programs=$!
 trap 'kill $programs 2>/dev/null || true' EXIT
+
+CARGO_TARGET_DIR=$PREFIX/checked/target malloc/install.sh "$PREFIX/checked" -q --features checked,profile
 malloc/tests/interface.sh "$PREFIX/plain" "$PREFIX/checked"
 wait $programs

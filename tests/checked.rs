@@ -23,7 +23,7 @@ const DOUBLE: &str = "double free";
 const LAYOUT: &str = "wrong layout";
 const FOREIGN: &str = "foreign pointer";
 /// With `override`, the system's allocator is granule too.
-const FROM_SYSTEM: &str = if cfg!(granule_override) { "wrong layout" } else { FOREIGN };
+const FROM_SYSTEM: &str = if cfg!(granule_override) { LAYOUT } else { FOREIGN };
 const WRITE: &str = "write after free";
 
 const FAULTS: &[(&str, Report, unsafe fn())] = {

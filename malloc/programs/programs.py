@@ -27,6 +27,9 @@ class Allocator:
     """Runs one program on a library, or on glibc if there is none, and keeps what that cost."""
 
     def __init__(self, library):
+        # Some builds of other allocators have only their own names, and would leave glibc at work.
+        if library and not re.search(rb" malloc\b", output("nm", "-D", "--defined-only", library)):
+            raise ValueError(f"{library} does not define malloc")
         self.library = library
         self.seconds = self.peak_mib = None
 
