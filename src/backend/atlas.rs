@@ -16,6 +16,7 @@ const WORDS: usize = if IS_KEPT { (1 << (BITS - SEGMENT.ilog2())) / 32 } else { 
 static ATLAS: [AtomicU32; WORDS] = [const { AtomicU32::new(0) }; WORDS];
 
 #[inline(always)]
+#[allow(clippy::modulo_one, reason = "there is one word only if it is never used")]
 fn place(addr: usize) -> (&'static AtomicU32, u32) {
     (&ATLAS[addr / SEGMENT / 32 % WORDS], 1 << (addr / SEGMENT % 32))
 }

@@ -115,6 +115,30 @@ fn whole_slot(class: Class) -> Layout {
 /// The caller owns the bare block at `addr`.
 #[inline(always)]
 unsafe fn layout_of(addr: usize) -> Layout {
+    // SAFETY: the block is the caller's.
+    unsafe {
+        match small_class_of(addr) {
+            Some(class) => whole_slot(class),
+            None => bigger_layout_of(addr),
+        }
+    }
+}
+
+/// The class of a block, if it is a small slot. Null is none.
+///
+/// # Safety
+/// The caller owns the bare block at `addr`, unless that is zero.
+#[inline(always)]
+unsafe fn small_class_of(addr: usize) -> Option<Class> {
+    // SAFETY: the atlas says that the address lies in a segment.
+    if atlas::has(addr) { unsafe { Descriptor::of(addr) }.small_class() } else { None }
+}
+
+/// # Safety
+/// The caller owns the bare block at `addr`.
+#[inline(always)]
+unsafe fn bigger_layout_of(addr: usize) -> Layout {
+    unlikely();
     // SAFETY: the atlas says which kind of block it is, and each kind has its note. A live block keeps
     // the classes of the slabs that it lies in from changing.
     unsafe {
@@ -160,9 +184,7 @@ pub unsafe fn free(block: *mut u8) {
     let addr = block.addr();
     // SAFETY: the block is the caller's. If it lies in a slab with a small class, it is a slot of that.
     unsafe {
-        if atlas::has(addr)
-            && let Some(class) = Descriptor::of(addr).small_class()
-        {
+        if let Some(class) = small_class_of(addr) {
             checked::freeing(addr, whole_slot(class));
             return free::free_small(addr, class);
         }
@@ -185,6 +207,6 @@ unsafe extern "C" fn free_bigger(addr: usize) {
             checked::freeing(addr, whole_slot(class));
             return free::free_flagged(addr, class);
         }
-        free::dealloc(pointer(addr), layout_of(addr));
+        free::dealloc(pointer(addr), bigger_layout_of(addr));
     }
 }
