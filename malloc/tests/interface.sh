@@ -33,6 +33,9 @@ for copy in {1..40}; do cp local0.so "local$copy.so"; done
     -Wl,--undefined=_ZSt17__throw_bad_allocv -o self-contained
 "${cpp[@]}" "$tests/../examples/server.cpp" "${granule[@]}" -o server
 
+# Whether this function would call malloc depends on the version of glibc, so no run can rule that out.
+[[ $(nm -D "$plain/lib/libgranule_malloc.so" "$checked/lib/libgranule_malloc.so") != *__tls_get_addr* ]]
+
 ./static
 ./linked
 ./self-contained
