@@ -54,9 +54,11 @@ fn new_records_against_a_lease() {
         let reuse = || pool.heaps.lease().map(|record| unsafe { pool.heaps.end_lease(record) });
         let bookmark = lasting(Bookmark::default());
         let make = move || {
-            let heap = pool.lease().unwrap();
-            bookmark.set(Some(heap.record()));
-            heap.exit();
+            // Entering is a full fence here, which would hide a missing ordering.
+            let record = pool.lease_record().unwrap();
+            bookmark.set(Some(record));
+            // SAFETY: the lease is ours.
+            unsafe { pool.heaps.end_lease(record) };
         };
         race(make, || (bookmark.get().map(|record| record.next()), reuse()));
         first.into_iter().for_each(|heap| heap.exit());
