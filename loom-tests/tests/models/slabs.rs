@@ -193,3 +193,23 @@ fn no_refusal_while_a_pass_works_on_the_queue() {
         needy.exit();
     });
 }
+
+/// The freer goes on to use the slab that its free has won.
+#[test]
+fn a_free_takes_a_parked_slab_over() {
+    with_pool(|pool| {
+        let mut heap = pool.lease().unwrap();
+        let home = heap.record().home(TWO);
+        let [a, b, c] = Object::many(&mut heap, TWO);
+        drop(a);
+        let take_over = move || {
+            drop(b);
+            if let Some(slab) = home.pop() {
+                slab.look_for_free_pages(0);
+                slab.go_home();
+            }
+        };
+        drop((race(take_over, || Object::many::<3>(&mut heap, TWO)), c));
+        heap.exit();
+    });
+}

@@ -99,3 +99,17 @@ fn a_pop_hides_no_more_than_two_nodes() {
         assert_each_once([theirs, ours, values(std::iter::from_fn(|| queue.pop()))], 5);
     });
 }
+
+/// Both stacks are empty at some time or other, but never both at once.
+#[test]
+fn a_pop_finds_nodes_that_keep_changing_stacks() {
+    explore(|| {
+        let queue = lasting(Queue::default());
+        // SAFETY: each node is new, or has just been popped.
+        let push = move |node| unsafe { queue.push(node) };
+        [item(1), item(2)].into_iter().for_each(push);
+        let pop = move || queue.pop_until(u32::MAX / 4);
+        let (_, ours) = race(move || (0..3).for_each(|_| pop().map_or((), push)), pop);
+        assert!(ours.is_some());
+    });
+}
