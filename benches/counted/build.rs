@@ -3,5 +3,7 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-cfg=counted");
-    println!("cargo::rustc-check-cfg=cfg(feature, values(\"c\", \"checked\", \"allocator-api2\"))");
+    println!(
+        "cargo::rustc-check-cfg=cfg(feature, values(\"c\", \"checked\", \"serde\", \"allocator-api2\"))"
+    );
 }

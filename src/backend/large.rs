@@ -22,7 +22,8 @@ pub fn stagger(serial: usize, align: usize) -> usize {
 /// Where in its first slab a block starts. A thin slab costs all its addresses, so it is not worth
 /// having where those are scarce.
 pub fn offset(serial: usize, layout: Layout, budget: &Budget) -> usize {
-    let offset = stagger(serial, layout.align());
+    // If only some blocks of a size needed the extra slab, each round of a loop would lay them out anew.
+    let offset = stagger(serial, layout.align()).max(layout.align().max(LINE) % PAGE);
     let is_scarce = usize::BITS < 64 || budget.exhaustions.get() > 0;
     if is_scarce && offset > layout.size().wrapping_neg() % SLAB { 0 } else { offset }
 }
