@@ -16,8 +16,7 @@
 //! sees what its last holder did, such as setting a marker.
 
 use crate::config::{LINGER_LOOKS, LINGER_MISSES, LINGER_PAUSES, LINGER_RETRY, NESTED_WAKES};
-use core::cell::{Cell, RefCell};
-use core::mem::{self, ManuallyDrop};
+use core::mem;
 use core::pin::Pin;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::task::{Context, Poll, Waker};
@@ -60,6 +59,9 @@ struct Queue<K> {
     /// By ticket, and so oldest first.
     waiters: BTreeMap<u64, Waker>,
     tickets: u64,
+    /// The wakers that are running, and those that one of them has to run next.
+    waking: usize,
+    later: Vec<Waker>,
     /// The gate itself and what it keeps, from its closing until the last place is given up.
     closed: Option<(Arc<Gate<K>>, K)>,
 }
@@ -71,7 +73,13 @@ impl<K> Gate<K> {
         Gate {
             entry: CachePadded::new(Entry { room: places * ONE, entered, seen, misses: 0.into() }),
             left: CachePadded::new(left),
-            queue: Mutex::new(Queue { waiters: BTreeMap::new(), tickets: 0, closed: None }),
+            queue: Mutex::new(Queue {
+                waiters: BTreeMap::new(),
+                tickets: 0,
+                waking: 0,
+                later: Vec::new(),
+                closed: None,
+            }),
         }
     }
 
@@ -180,13 +188,30 @@ impl<K> Gate<K> {
         let mut queue = self.lock();
         let oldest = queue.waiters.first_key_value().map(|(&ticket, _)| ticket);
         if let Some(waker) = oldest.and_then(|ticket| self.remove(&mut queue, ticket)) {
-            drop(queue);
-            return wake(waker);
+            return self.wake(queue, waker);
         }
         self.left.fetch_add(ONE, Release);
         let closed = queue.closed.take_if(|_| self.in_use() == 0);
         drop(queue);
         drop(closed);
+    }
+
+    /// Wakes. A waker may drop its future, which wakes the next, and so on through the whole queue. So
+    /// that this cannot overflow the stack, a wake past a few is left for one that is running. The count
+    /// is not the thread's, since a waker may go on on another.
+    fn wake<'a>(&'a self, mut queue: MutexGuard<'a, Queue<K>>, waker: Waker) {
+        if queue.waking >= NESTED_WAKES {
+            return queue.later.push(waker);
+        }
+        queue.waking += 1;
+        let mut next = Some(waker);
+        while let Some(waker) = next {
+            drop(queue);
+            contain(|| waker.wake());
+            queue = self.lock();
+            next = queue.later.pop();
+        }
+        queue.waking -= 1;
     }
 
     /// Like [`Gate::leave`], for a caller that has only its place to keep the gate alive. It takes
@@ -222,39 +247,6 @@ impl<K> Gate<K> {
         }
         drop(queue);
         drop(leaked);
-    }
-}
-
-/// Wakes. A waker may drop its future, which wakes the next, and so on through the whole queue. So that
-/// this cannot overflow the stack, a wake that is nested too deeply is left for the one that it is in.
-fn wake(waker: Waker) {
-    thread_local! {
-        static DEPTH: Cell<usize> = const { Cell::new(0) };
-        // This is empty between calls, and so needs no destructor.
-        static LATER: ManuallyDrop<RefCell<Vec<Waker>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
-    }
-    #[inline(never)]
-    fn with_state<T>(work: impl FnOnce(&Cell<usize>, &mut Vec<Waker>) -> T) -> T {
-        DEPTH.with(|depth| LATER.with(|later| work(depth, &mut later.borrow_mut())))
-    }
-
-    let mut next = with_state(|depth, later| {
-        if depth.get() >= NESTED_WAKES {
-            later.push(waker);
-            return None;
-        }
-        depth.update(|depth| depth + 1);
-        Some(waker)
-    });
-    while let Some(waker) = next {
-        contain(|| waker.wake());
-        next = with_state(|depth, later| {
-            later.pop().or_else(|| {
-                *later = Vec::new();
-                depth.update(|depth| depth.saturating_sub(1));
-                None
-            })
-        });
     }
 }
 
