@@ -5,12 +5,12 @@
 
 mod runtime;
 
-use core::ffi::{CStr, c_void};
+use core::ffi::c_void;
 use core::mem::transmute;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use granule::c;
-use runtime::Address;
+use runtime::{Address, Original};
 
 type Block = *mut c_void;
 /// A reference to `std::nothrow`.
@@ -41,6 +41,12 @@ replaceable! {
     delete_array_aligned = "_ZdaPvSt11align_val_t": fn(Block, usize);
 }
 
+// The runtime's own `nothrow` forms.
+static NEW: Original = Original::new(c"_ZnwmRKSt9nothrow_t");
+static NEW_ARRAY: Original = Original::new(c"_ZnamRKSt9nothrow_t");
+static NEW_ALIGNED: Original = Original::new(c"_ZnwmSt11align_val_tRKSt9nothrow_t");
+static NEW_ARRAY_ALIGNED: Original = Original::new(c"_ZnamSt11align_val_tRKSt9nothrow_t");
+
 static IS_ALONE: AtomicBool = AtomicBool::new(false);
 
 /// Whether the program is known to have replaced no form that another is defined by.
@@ -55,6 +61,12 @@ fn is_alone() -> bool {
 static LOOK_FOR_REPLACEMENTS: extern "C" fn() = {
     extern "C" fn look() {
         IS_ALONE.store(replaceable().all(runtime::is_in_this_library), Relaxed);
+        if !is_alone() {
+            // Later, the loader's lock may be held by a thread that waits for the caller.
+            for form in [&NEW, &NEW_ARRAY, &NEW_ALIGNED, &NEW_ARRAY_ALIGNED] {
+                form.get();
+            }
+        }
     }
     look
 };
@@ -85,13 +97,13 @@ fn allocate_aligned(size: usize, align: usize) -> Block {
     if block.is_null() { handle_failure(size, align) } else { block }
 }
 
-/// The form called `name`, which is `throwing` except that it returns null where that would throw.
+/// A `nothrow` form, which is `throwing` except that it returns null where that would throw.
 ///
 /// Rust cannot catch a C++ exception, so a call that may meet one goes to the runtime's own form. That
 /// calls the throwing one. Without a shared runtime, the handler is not called.
 #[inline(always)]
 fn without_throwing(
-    name: &CStr,
+    original: &Original,
     size: usize,
     align: Option<usize>,
     tag: Tag,
@@ -103,7 +115,7 @@ fn without_throwing(
             return block;
         }
     }
-    let Some(form) = runtime::original(name) else {
+    let Some(form) = original.get() else {
         return if is_alone() { null_mut() } else { throwing() };
     };
     // SAFETY: the form takes an alignment just if the caller was given one, and the tag is the caller's.
@@ -154,15 +166,15 @@ forms! {
         { allocate_aligned(size, align) } else { new_aligned()(size, align) }
 
     "_ZnwmRKSt9nothrow_t" fn(size: usize, tag: Tag) -> Block
-        { without_throwing(c"_ZnwmRKSt9nothrow_t", size, None, tag, || new()(size)) }
+        { without_throwing(&NEW, size, None, tag, || new()(size)) }
     "_ZnamRKSt9nothrow_t" fn(size: usize, tag: Tag) -> Block
-        { without_throwing(c"_ZnamRKSt9nothrow_t", size, None, tag, || new_array()(size)) }
+        { without_throwing(&NEW_ARRAY, size, None, tag, || new_array()(size)) }
     "_ZnwmSt11align_val_tRKSt9nothrow_t" fn(size: usize, align: usize, tag: Tag) -> Block {
-        without_throwing(c"_ZnwmSt11align_val_tRKSt9nothrow_t", size, Some(align), tag,
+        without_throwing(&NEW_ALIGNED, size, Some(align), tag,
             || new_aligned()(size, align))
     }
     "_ZnamSt11align_val_tRKSt9nothrow_t" fn(size: usize, align: usize, tag: Tag) -> Block {
-        without_throwing(c"_ZnamSt11align_val_tRKSt9nothrow_t", size, Some(align), tag,
+        without_throwing(&NEW_ARRAY_ALIGNED, size, Some(align), tag,
             || new_array_aligned()(size, align))
     }
 

@@ -2,7 +2,9 @@
 
 use core::ffi::{CStr, c_void};
 use core::mem::transmute;
-use core::ptr::NonNull;
+use core::ptr::{NonNull, null_mut};
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 /// Where the linker or the loader found a function, as a `$type`. If the binding is `.weak`, and not
 /// `.globl`, it may find none.
@@ -85,8 +87,25 @@ pub fn throw_bad_alloc() -> ! {
     std::process::abort()
 }
 
-/// The runtime's own definition of a function that this library replaces, if it is a shared library.
-pub fn original(name: &CStr) -> Option<Address> {
+/// The runtime's own definition of a function that this library replaces.
+pub struct Original {
+    name: &'static CStr,
+    found: AtomicPtr<c_void>,
+}
+
+impl Original {
+    pub const fn new(name: &'static CStr) -> Original {
+        Original { name, found: AtomicPtr::new(null_mut()) }
+    }
+
+    /// Where it is, if the runtime is a shared library. Until it is found, this takes the loader's lock.
+    pub fn get(&self) -> Option<Address> {
+        NonNull::new(self.found.load(Acquire))
+            .or_else(|| look_up(self.name).inspect(|it| self.found.store(it.as_ptr(), Release)))
+    }
+}
+
+fn look_up(name: &CStr) -> Option<Address> {
     // Unlike `dlopen` this needs no memory. But the next definition may be another allocator's.
     // SAFETY: the name is a C string.
     let next = NonNull::new(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) });
