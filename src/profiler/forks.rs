@@ -55,6 +55,7 @@ impl Section {
 #[cfg(unix)]
 pub fn watch() {
     use crate::config::PROFILE_FORK_MS;
+    use core::sync::atomic::AtomicBool;
     use std::time::Instant;
 
     extern "C" fn before() {
@@ -82,12 +83,14 @@ pub fn watch() {
         }
     }
 
-    static WATCHING: std::sync::Once = std::sync::Once::new();
-    WATCHING.call_once(|| {
+    // Threads that race here each register the handlers, which nest. Waiting could hang a forked child.
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHING.load(Acquire) {
         // SAFETY: the handlers take no lock, and the child's only uses atomics. The C library forgets
         // them if this code is unloaded.
         unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
-    });
+        IS_WATCHING.store(true, Release);
+    }
 }
 
 /// Nothing forks here.

@@ -18,7 +18,7 @@ pub const TELLS_OF_EXIT: bool = true;
 /// instead. Returns false if neither holds. `at_exit` is the same function every time.
 pub fn call_at_exit(at_exit: unsafe extern "C" fn(*mut c_void), watched: bool) -> bool {
     if !super::image::stays_loaded() {
-        return watched && has_robust_mutexes();
+        return MAY_BE_MALLOC || watched && has_robust_mutexes();
     }
     match key(at_exit) {
         // SAFETY: the key is live, and its value is never read through.
