@@ -192,7 +192,7 @@ pub const LINGER_PAUSES: usize = 32;
 pub const LINGER_MISSES: usize = 4;
 /// See [`LINGER_MISSES`].
 pub const LINGER_RETRY: usize = 64;
-/// How many of one ring's wakers may run at once, and so inside each other.
+/// How deeply one ring's wakers may run inside each other.
 pub const NESTED_WAKES: usize = 16;
 /// A lane that is refused a grant takes this many single slots before it asks again.
 pub const ASK_EVERY: u16 = 1024;

@@ -8,7 +8,7 @@
 //! 2. **Places are handed over.** A diverted leaver gives its place to the oldest waiter by taking
 //!    that waiter out of the queue. The counts still say full, so no newcomer can overtake.
 //! 3. **No waker runs under the lock.** They are cloned, woken and dropped outside it. The queue's
-//!    nodes do come from the global allocator.
+//!    own memory does come from the global allocator.
 //! 4. **A place keeps its gate alive.** [`Gate::close`] diverts leavers for good, and the last of
 //!    them drops the gate.
 //!
@@ -23,7 +23,7 @@ use core::task::{Context, Poll, Waker};
 use crossbeam_utils::CachePadded;
 #[cfg(loom)]
 use loom::sync;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 #[cfg(not(loom))]
 use std::sync;
@@ -59,9 +59,10 @@ struct Queue<K> {
     /// By ticket, and so oldest first.
     waiters: BTreeMap<u64, Waker>,
     tickets: u64,
-    /// The wakers that are running, and those that one of them has to run next.
-    waking: usize,
-    later: Vec<Waker>,
+    /// For each waker that is running, the thread that it began on.
+    waking: Vec<usize>,
+    /// Those that one of them has to run next.
+    later: VecDeque<Waker>,
     /// The gate itself and what it keeps, from its closing until the last place is given up.
     closed: Option<(Arc<Gate<K>>, K)>,
 }
@@ -76,8 +77,8 @@ impl<K> Gate<K> {
             queue: Mutex::new(Queue {
                 waiters: BTreeMap::new(),
                 tickets: 0,
-                waking: 0,
-                later: Vec::new(),
+                waking: Vec::new(),
+                later: VecDeque::new(),
                 closed: None,
             }),
         }
@@ -197,21 +198,24 @@ impl<K> Gate<K> {
     }
 
     /// Wakes. A waker may drop its future, which wakes the next, and so on through the whole queue. So
-    /// that this cannot overflow the stack, a wake past a few is left for one that is running. The count
-    /// is not the thread's, since a waker may go on on another.
+    /// that one queue cannot overflow the stack, a wake that is nested too deeply is left for one that
+    /// is running. The count is kept here and not by the thread, since a waker may end on another.
     fn wake<'a>(&'a self, mut queue: MutexGuard<'a, Queue<K>>, waker: Waker) {
-        if queue.waking >= NESTED_WAKES {
-            return queue.later.push(waker);
+        let thread = this_thread();
+        if queue.waking.iter().filter(|&&began_on| began_on == thread).count() >= NESTED_WAKES {
+            return queue.later.push_back(waker);
         }
-        queue.waking += 1;
+        queue.waking.push(thread);
         let mut next = Some(waker);
         while let Some(waker) = next {
             drop(queue);
             contain(|| waker.wake());
             queue = self.lock();
-            next = queue.later.pop();
+            next = queue.later.pop_front();
         }
-        queue.waking -= 1;
+        if let Some(ours) = queue.waking.iter().position(|&began_on| began_on == thread) {
+            queue.waking.swap_remove(ours);
+        }
     }
 
     /// Like [`Gate::leave`], for a caller that has only its place to keep the gate alive. It takes
@@ -248,6 +252,13 @@ impl<K> Gate<K> {
         drop(queue);
         drop(leaked);
     }
+}
+
+/// A number that no other live thread has. It is not inlined, since a coroutine may change threads.
+#[inline(never)]
+fn this_thread() -> usize {
+    thread_local!(static BYTE: u8 = const { 0 });
+    BYTE.try_with(|byte| core::ptr::from_ref(byte).addr()).unwrap_or(0)
 }
 
 /// Runs a waker's code, and stops a panic there, as a free must.

@@ -1,7 +1,7 @@
 //! What `process` exports, on top of the system's allocator: for Miri, and for targets on which
 //! granule cannot map memory.
 //!
-//! It needs no clock, no thread, no thread-local and no atomic wider than a pointer.
+//! It needs no clock, no second thread and no atomic wider than a pointer.
 
 mod counts;
 #[cfg(feature = "profile")]

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{iter, mem, panic, thread};
 
 use granule::{BoundedRing, Box, Full, RingError};
@@ -253,4 +253,34 @@ fn a_chain_of_cancellations_does_not_overflow_the_stack() {
     }
     drop(held);
     assert_eq!(RING.in_use(), 0);
+}
+
+#[test]
+fn wakers_that_block_on_other_threads_delay_no_wake() {
+    const BLOCKED: usize = 20;
+    let ring = BoundedRing::new(BLOCKED + 1);
+    let mut held = fill(&ring, 0);
+    let (arrived, hold) = (Arc::new(AtomicUsize::new(0)), Arc::new(Mutex::new(())));
+    let blocking = waker({
+        let (arrived, hold) = (Arc::clone(&arrived), Arc::clone(&hold));
+        move || {
+            arrived.fetch_add(1, SeqCst);
+            drop(hold.lock());
+        }
+    });
+    let mut waiters = Vec::from_iter((0..=BLOCKED).map(|_| std::boxed::Box::pin(ring.alloc(1))));
+    for waiter in &mut waiters {
+        assert!(poll(waiter.as_mut(), &blocking).is_none());
+    }
+    thread::scope(|scope| {
+        let _hold = hold.lock();
+        let start = Instant::now();
+        for boxed in held.drain(..) {
+            scope.spawn(|| drop(boxed));
+        }
+        while arrived.load(SeqCst) <= BLOCKED {
+            assert!(start.elapsed() < Duration::from_secs(60), "a wake waits for the others");
+            thread::yield_now();
+        }
+    });
 }
