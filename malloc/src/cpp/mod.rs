@@ -61,11 +61,13 @@ fn is_alone() -> bool {
 static LOOK_FOR_REPLACEMENTS: extern "C" fn() = {
     extern "C" fn look() {
         IS_ALONE.store(replaceable().all(runtime::is_in_this_library), Relaxed);
-        if !is_alone() {
+        if !is_alone() || runtime::is_linked() {
             // Later, the loader's lock may be held by a thread that waits for the caller.
             for form in [&NEW, &NEW_ARRAY, &NEW_ALIGNED, &NEW_ARRAY_ALIGNED] {
                 form.get();
             }
+            // SAFETY: this only clears any error, which the program would take for its own.
+            unsafe { libc::dlerror() };
         }
     }
     look

@@ -61,9 +61,17 @@ fn loaded(name: &CStr) -> Option<Address> {
     })
 }
 
-fn get_new_handler() -> Option<Address> {
+fn linked_get_new_handler() -> Option<Address> {
     linked!(".weak" "_ZSt15get_new_handlerv": Option<Address>)
-        .or_else(|| loaded(c"_ZSt15get_new_handlerv"))
+}
+
+/// Whether the program had a runtime when this library was loaded.
+pub fn is_linked() -> bool {
+    linked_get_new_handler().is_some()
+}
+
+fn get_new_handler() -> Option<Address> {
+    linked_get_new_handler().or_else(|| loaded(c"_ZSt15get_new_handlerv"))
 }
 
 /// What `std::get_new_handler` returns.
