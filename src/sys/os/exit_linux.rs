@@ -15,7 +15,8 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 pub const TELLS_OF_EXIT: bool = true;
 
 /// Has `at_exit` called as this thread exits, or finds that it must and can rely on being `watched`
-/// instead. Returns false if neither holds. `at_exit` is the same function every time.
+/// instead. Returns false if neither holds, unless Rust's destructors could lead back here.
+/// `at_exit` is the same function every time.
 pub fn call_at_exit(at_exit: unsafe extern "C" fn(*mut c_void), watched: bool) -> bool {
     if !super::image::stays_loaded() {
         return MAY_BE_MALLOC || watched && has_robust_mutexes();
