@@ -8,7 +8,7 @@ use std::{hint, iter, thread};
 use granule::{Ring, stats, trim};
 
 use crate::chain::{Chain, MIB, small_sizes};
-use crate::harness::at_most;
+use crate::harness::{at_most, page_size};
 use crate::support::{committed_mib, mib};
 
 cases! {
@@ -50,10 +50,12 @@ fn thread_churn_is_flat() {
 }
 
 fn phases_of_any_size_share_memory() {
+    // Each of the 256 quarters of a MiB costs one page more.
+    let most = 79.0 + mib(256 * page_size());
     for size in [48, MIB / 4, 64, 8192, MIB, 1024, 32] {
         drop(Chain::filled(64 * MIB, iter::repeat(size)));
         let peak = mib(stats().peak_committed_bytes);
-        at_most(&format!("peak MiB after size {size}"), peak, 80.0);
+        at_most(&format!("peak MiB after size {size}"), peak, most);
     }
 }
 

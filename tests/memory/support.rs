@@ -1,6 +1,6 @@
 //! What several groups of cases share.
 
-use std::sync::mpsc;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 use std::{hint, iter, thread};
 
@@ -23,14 +23,19 @@ pub fn beside_a_sleeper(bytes: usize, then: impl FnOnce()) {
 }
 
 pub fn beside_one_that_did(work: impl FnOnce() + Send + 'static, then: impl FnOnce()) {
-    let (step, stepped) = mpsc::sync_channel(0);
-    let sleeper = thread::spawn(move || {
-        work();
-        step.send(()).and_then(|()| step.send(())).unwrap();
+    // A channel would allocate as the thread goes to sleep, and so turn a visitor away.
+    let step = Arc::new(Barrier::new(2));
+    let sleeper = thread::spawn({
+        let step = Arc::clone(&step);
+        move || {
+            work();
+            step.wait(); // The work is done.
+            step.wait(); // It is time to wake.
+        }
     });
-    stepped.recv().unwrap();
+    step.wait();
     then();
-    stepped.recv().unwrap();
+    step.wait();
     sleeper.join().unwrap();
 }
 
