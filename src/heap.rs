@@ -281,7 +281,12 @@ impl Heap {
         let offset = large::offset(self.inside.blocks().next_serial(), layout, &supply.budget);
         let want = large::want(offset, layout, limit);
         let block = self.alloc_block(want)?;
-        // SAFETY: the block is ours, and `want` has made room for the layout at this offset.
+        // Blocks that are walked side by side are mostly of one size. Among mixed sizes, skipping would
+        // only make more pages resident.
+        let is_in_series = self.inside.blocks().is_in_series(layout.size());
+        let offset =
+            offset + if is_in_series { large::skipped(block.addr, offset, layout) } else { 0 };
+        // SAFETY: the block is ours, and the layout ends in its last slab at this offset.
         unsafe {
             if zeroed {
                 block.zero(block.addr + offset..block.addr + offset + layout.size());

@@ -2,7 +2,8 @@
 //!
 //! If they all started where their first slab does, they would all start in the same cache set. So a
 //! block starts up to a page further on. One that would fill its slabs exactly then needs a page of
-//! one more, which stays *thin*: the rest of it is not committed.
+//! one more, which stays *thin*: the rest of it is not committed. One that has whole pages to spare
+//! may skip some of them too, which spreads blocks over the sets of the TLB.
 
 use super::budget::Budget;
 use super::segment::{Segment, thin_savings};
@@ -28,6 +29,16 @@ pub fn offset(serial: usize, layout: Layout, budget: &Budget) -> usize {
     if is_scarce && offset > layout.size().wrapping_neg() % SLAB { 0 } else { offset }
 }
 
+/// How many bytes further on a block starts in the slabs at `addr`, where it would start at `offset`.
+/// It depends on the place, so that blocks which come and go there keep touching the same pages.
+pub fn skipped(addr: usize, offset: usize, layout: Layout) -> usize {
+    if want(offset, layout, Limit::Ignore).thin || layout.align() > PAGE {
+        return 0;
+    }
+    let spare = (offset + layout.size().max(1)).wrapping_neg() % SLAB / PAGE;
+    addr / (SLAB * SLAB / PAGE) % (spare + 1) * PAGE
+}
+
 /// The slabs that a block of this layout needs if it starts at `offset`.
 pub fn want(offset: usize, layout: Layout, limit: Limit) -> Want {
     let end = offset + layout.size().max(1);
@@ -50,7 +61,7 @@ impl Large {
     /// it has had of late, and is not known to come back for as much, the waste is purged.
     ///
     /// # Safety
-    /// The caller gives up `block`, which was taken for `want`. `offset` is less than a page.
+    /// The caller gives up `block`, which was taken for `want`. `offset` is less than a slab.
     pub unsafe fn new(supply: &Supply, block: &Block, want: Want, offset: usize) -> Large {
         let large = Large { addr: block.addr + offset, slabs: want.slabs };
         let at_peak = supply.budget.count_large(want.slabs as isize);

@@ -17,6 +17,8 @@ pub struct HotBlocks {
     made: Cell<usize>,
     /// How many have been asked of the supply.
     serial: Cell<usize>,
+    /// The size of the last of those.
+    last_size: Cell<usize>,
     /// Each block's address and slabs.
     blocks: [Cell<(usize, usize)>; HOT_BLOCKS],
 }
@@ -65,6 +67,11 @@ impl HotBlocks {
     pub fn next_serial(&self) -> usize {
         self.note_made();
         self.serial.replace(self.serial.get().wrapping_add(1))
+    }
+
+    /// Notes the size of a block from the supply, and returns whether the one before had it too.
+    pub fn is_in_series(&self, size: usize) -> bool {
+        self.last_size.replace(size) == size
     }
 
     /// Keeps a block, in place of older ones if need be. A thread that frees more than it makes has no

@@ -8,6 +8,7 @@ use crate::harness::at_most;
 
 cases! {
     starts_are_spread_over_cache_lines,
+    a_series_with_pages_to_spare_is_spread_over_them,
     spread_starts_keep_their_alignment,
     #[cfg(unix)]
     trim_unmaps_free_segments,
@@ -81,6 +82,16 @@ fn starts_are_spread_over_cache_lines() {
             let most = on_line.into_iter().max().unwrap();
             at_most(&format!("of 128 of size {size}, starts on one line"), most.into(), 8.0);
         }
+    }
+}
+
+fn a_series_with_pages_to_spare_is_spread_over_them() {
+    let mut on_page = [0; 16];
+    let mut blocks = Blocks::new(256, 80_000, 4);
+    blocks.0.iter().for_each(|block| on_page[block.addr() / WAY % 16] += 1);
+    at_most("of 256, starts on one page", on_page.into_iter().max().unwrap().into(), 64.0);
+    for size in [MIB / 8, MIB / 16 + 1, MIB, 80_000] {
+        blocks.resize(size);
     }
 }
 
