@@ -22,6 +22,7 @@ struct Shape {
     reciprocal: u32,
     /// Slot-sized places at the start of the slab that its state and markers cover.
     skipped: usize,
+    hot_reach: u32,
     slots: u16,
     index: u8,
     groups: u8,
@@ -42,16 +43,6 @@ const SHAPES: &[Shape; CLASSES] = &{
         index += 1;
     }
     shapes
-};
-
-/// A bit for each small class whose slots are several whole lines. loom's stands for the other kind.
-const OWN_LINES: u32 = {
-    let (mut classes, mut index) = (0, 0);
-    while index < SMALL_CLASSES && !TINY {
-        classes |= ((size_at(index) > LINE && size_at(index).is_multiple_of(LINE)) as u32) << index;
-        index += 1;
-    }
-    classes
 };
 
 /// The shapes again, by size, which saves the fast paths a dependent load.
@@ -99,6 +90,12 @@ const fn shape(index: usize) -> Shape {
         size,
         reciprocal: SCALE.div_ceil(size) as u32,
         skipped,
+        // loom's small class stands for those that share lines.
+        hot_reach: if size > LINE && size.is_multiple_of(LINE) && !TINY {
+            u32::MAX
+        } else {
+            RECENT_SLOTS
+        },
         slots: (places - skipped) as u16,
         index: index as u8,
         groups: (places - skipped).div_ceil(GROUP) as u8,
@@ -176,10 +173,11 @@ impl Class {
         self.index().checked_sub(SMALL_CLASSES).is_none()
     }
 
-    /// Whether a slot is several whole cache lines, as every medium one is.
+    /// How many slots back in a heap's sweep one may lie, and still be kept hot. There is no bound if
+    /// a slot is several whole cache lines, as every medium one is.
     #[inline(always)]
-    pub fn has_own_lines(self) -> bool {
-        !self.is_small() || OWN_LINES >> self.index() & 1 == 1
+    pub fn hot_reach(self) -> u32 {
+        if self.is_small() { self.0.hot_reach } else { u32::MAX }
     }
 
     /// Bytes in a slot.

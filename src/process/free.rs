@@ -7,7 +7,7 @@ use super::thread::{self, POOL};
 use super::{census, checked, sampling};
 use crate::backend::huge::Mapping;
 use crate::backend::large::Large;
-use crate::class::{Class, Route, SMALL_CLASSES};
+use crate::class::{Class, Route};
 use crate::config::{BIG_PROCESS, SLAB, TICKING_SLABS};
 use crate::record::Record;
 use crate::slab::Slot;
@@ -45,19 +45,19 @@ pub unsafe fn free_small(addr: usize, class: Class) {
             slot.mark();
         } else {
             unlikely();
-            free_flagged_small(addr, class.index());
+            free_flagged_small(addr, class);
         }
     }
 }
 
 /// # Safety
-/// As for [`free_small`], with the class's index.
+/// As for [`free_small`].
 #[inline(never)]
-unsafe extern "C" fn free_flagged_small(addr: usize, index: usize) {
+unsafe extern "C" fn free_flagged_small(addr: usize, class: Class) {
     // SAFETY: the class is small, and the slot is the caller's.
     unsafe {
-        core::hint::assert_unchecked(index < SMALL_CLASSES);
-        free_flagged(addr, Class::at(index));
+        core::hint::assert_unchecked(class.is_small());
+        free_flagged(addr, class);
     }
 }
 

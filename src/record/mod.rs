@@ -13,11 +13,10 @@ pub mod sweep;
 pub use lease::Entered;
 
 use crate::class::{CLASSES, Class};
-use crate::config::{PAGE, RECENT_SLOTS, TINY};
+use crate::config::{PAGE, TINY};
 use crate::slab::{Home, Slot};
 use crate::sys::os::ExitWatch;
 use crate::sys::sync::{Array, Cell, Gauge, Zeroed};
-use core::hint::select_unpredictable;
 use core::mem::offset_of;
 use core::ptr::{self, NonNull};
 use crossbeam_utils::CachePadded;
@@ -103,26 +102,25 @@ impl Record {
     /// has not entered, or nobody has ever had the lease.
     #[inline(always)]
     pub unsafe fn keep_hot(&'static self, slot: &Slot, addr: usize, class: Class) -> bool {
-        let state = slot.state();
-        let is_any_good = class.has_own_lines();
-        // There is no branch on the class, which may be random. A thread without a record must not
-        // write to the one that all such threads share.
-        if select_unpredictable(is_any_good, self.addr(), state.owner.get()) != self.addr()
-            || !self.is_open()
-        {
+        // A thread without a record must not write to the one that all such threads share.
+        if !self.is_open() {
             return false;
         }
         // SAFETY: the lease is the caller's.
         let Some(mut inside) = (unsafe { self.try_enter() }) else { return false };
-        let window = select_unpredictable(is_any_good, u32::MAX, RECENT_SLOTS);
-        if class.is_small()
-            && inside.with_sweep(
-                class,
-                #[inline(always)]
-                |sweep| sweep.since(state),
-            ) > window
-        {
-            state.cool();
+        // Another heap's slab counts as the furthest back. So there is no branch on the class, which
+        // may be random.
+        let state = slot.state();
+        let is_foreign = state.owner.get() != self.addr();
+        let since = inside.with_sweep(
+            class,
+            #[inline(always)]
+            |sweep| sweep.since(state),
+        );
+        if since | u32::from(is_foreign).wrapping_neg() > class.hot_reach() {
+            if !is_foreign {
+                state.cool();
+            }
             return false;
         }
         // SAFETY: the slot is the caller's, and of this class.
