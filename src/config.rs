@@ -64,8 +64,10 @@ pub const MALLOC_ALIGN: usize = 16;
 pub const LOOK_BACK_BYTES: usize = 4 << 10;
 /// How far past each slot that it hands out a run prefetches.
 pub const PREFETCH_BYTES: usize = 1 << 10;
-/// How many of a run's slots an aged class prefetches as it reserves them.
-pub const PREFETCH_HOLES: usize = 8;
+/// An aged class moves runs of up to this many slots to its hot stack,
+pub const SHORT_RUN: usize = or_tiny(24, 1);
+/// until that has so many.
+pub const GATHERED_SLOTS: usize = or_tiny(40, 2);
 /// A class grows when its sweeps keep finding less than one slot in this many free.
 pub const YIELD_DIVISOR: usize = 6;
 /// The same for a big class, whose slack costs more.

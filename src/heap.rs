@@ -107,8 +107,7 @@ impl Heap {
     #[inline(always)]
     fn next_run(&mut self, class: Class, limit: Limit) -> Option<Run> {
         loop {
-            // SAFETY: a sweep gets slabs from homes of its own class (rule 6), or formatted for it.
-            let run = self.inside.with_sweep(class, |sweep| unsafe { sweep.next_run(class) });
+            let run = self.inside.next_run(class);
             if run.is_some() {
                 return run;
             }
@@ -232,14 +231,10 @@ impl Heap {
             old.go_home();
         }
         match self.take_in_hand(slab, class, limit) {
-            // SAFETY: the slab is of this class.
-            Ok(()) => self
-                .inside
-                .with_sweep(class, |sweep| unsafe { sweep.next_run(class) })
-                .or_else(|| {
-                    self.inside.finish_sweep(class, false);
-                    None
-                }),
+            Ok(()) => self.inside.next_run(class).or_else(|| {
+                self.inside.finish_sweep(class, false);
+                None
+            }),
             Err(slab) => {
                 let slab = slab.open(self.record().addr(), false);
                 let run = slab.held().take_committed();

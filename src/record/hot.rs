@@ -4,8 +4,9 @@
 //! objects in any, it would hand out one cold hole after another.
 
 use crate::class::{CLASSES, Class};
-use crate::config::HOT_SLOTS;
-use crate::slab;
+use crate::config::{HOT_SLOTS, SHORT_RUN};
+use crate::slab::{self, run::Run};
+use crate::sys::prefetch;
 use crate::sys::sync::{Array, AtomicU8, Cell, Relaxed};
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
@@ -64,6 +65,27 @@ impl HotStack<'_> {
         unsafe { self.place(len) }.set(addr);
         self.len.store(len + 1, Relaxed);
         true
+    }
+
+    /// Keeps all of a short run, if there is room, and starts to fetch its slots.
+    ///
+    /// # Safety
+    /// The run is of the stack's class.
+    #[inline(always)]
+    pub unsafe fn push_short(self, mut run: Run) -> Result<(), Run> {
+        let mut len = self.len.load(Relaxed);
+        if run.len() > SHORT_RUN.min(self.class.hot_slots() - usize::from(len)) {
+            return Err(run);
+        }
+        // SAFETY: the caller vouches for the class.
+        while let Some(slot) = unsafe { run.pop(self.class) } {
+            prefetch::for_write(slot.addr().get(), 0);
+            // SAFETY: there was room for every slot of the run.
+            unsafe { self.place(len) }.set(slot.addr().get());
+            len += 1;
+        }
+        self.len.store(len, Relaxed);
+        Ok(())
     }
 
     /// Frees every slot.

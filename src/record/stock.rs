@@ -6,8 +6,8 @@ use super::sweep::Sweep;
 use super::{Entered, Record};
 use crate::backend::supply::Supply;
 use crate::class::{CLASSES, Class, SMALL_CLASSES};
-use crate::config::{BIGGER_OBJECTS, GROUP};
-use crate::slab::run::{RunCell, Runs};
+use crate::config::{BIGGER_OBJECTS, GATHERED_SLOTS, GROUP};
+use crate::slab::run::{Run, RunCell, Runs};
 use crate::sys::sync::{Array, AtomicU64, Cell, Relaxed, UnsafeCell};
 use core::ptr::NonNull;
 
@@ -146,8 +146,8 @@ impl Entered {
         )
     }
 
-    /// The usual way to replace an empty run: sweeps on, and hands out the first slot. It calls nothing,
-    /// and gives up if it is time for a tick or for another slab.
+    /// The usual way to replace an empty run: sweeps on, and hands out the first slot. It gives up
+    /// if it is time for a tick or for another slab.
     ///
     /// # Safety
     /// The class's run is empty.
@@ -156,15 +156,45 @@ impl Entered {
         if !self.record.pace.count(GROUP as i32) {
             return None;
         }
-        // SAFETY: a class's sweep has slabs of that class (rule 6), and so does its run.
+        // SAFETY: the new run is of this class, and the caller vouches for the old one.
         unsafe {
-            let run = self.with_sweep(
-                class,
-                #[inline(always)]
-                |sweep| sweep.next_run(class),
-            )?;
+            if self.with_sweep(class, |sweep| sweep.is_aged()) {
+                return self.gather(class);
+            }
+            let run = self.next_run(class)?;
             self.run(class).fill_and_pop(run, class)
         }
+    }
+
+    /// [`Entered::sweep_on`] for an aged class. Its runs are short, so several go on the hot stack at
+    /// once. The processor then need not guess, at each allocation, which of the two has a slot.
+    ///
+    /// # Safety
+    /// The class's run is empty.
+    #[inline(never)]
+    unsafe fn gather(&mut self, class: Class) -> Option<NonNull<u8>> {
+        while self.record.hot_slots(class) < GATHERED_SLOTS
+            && let Some(run) = self.next_run(class)
+        {
+            // SAFETY: the run is of this class, and nobody takes slots while we are inside.
+            unsafe {
+                if let Err(run) = self.hot(class).push_short(run) {
+                    return self.run(class).fill_and_pop(run, class);
+                }
+            }
+        }
+        self.hot(class).pop()
+    }
+
+    /// Reserves the next free slots of the class's slab in hand, if it has any left.
+    #[inline(always)]
+    pub fn next_run(&mut self, class: Class) -> Option<Run> {
+        self.with_sweep(
+            class,
+            #[inline(always)]
+            // SAFETY: a sweep gets slabs from homes of its own class (rule 6), or formatted for it.
+            |sweep| unsafe { sweep.next_run(class) },
+        )
     }
 
     /// Hands out a reserved slot, and says whether it is known to be zero.

@@ -95,7 +95,7 @@ impl Sweep {
         };
         self.next = group as u8 + 1;
         if self.is_aged() {
-            slots.prefetch(free, class);
+            slots.prefetch_markers();
         }
         self.found = self.found.saturating_add(count as u16);
         debug_assert_eq!(slab.free_pages().0, 0);

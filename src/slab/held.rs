@@ -5,8 +5,8 @@ use super::markers::{self, Group};
 use super::run::Run;
 use super::state::State;
 use crate::class::Class;
-use crate::config::{GROUP, PREFETCH_HOLES};
-use crate::sys::bits::{low_bits, ones};
+use crate::config::GROUP;
+use crate::sys::bits::low_bits;
 use crate::sys::sync::{Acquire, Relaxed, Release};
 use crate::sys::{poison, prefetch};
 use core::num::NonZeroUsize;
@@ -258,13 +258,10 @@ impl SlotGroup {
         markers::scan(self.markers)
     }
 
-    /// Starts to fetch the first few of these slots, and the markers that come after the next group's.
+    /// Starts to fetch the markers that come after the next group's.
     #[inline(always)]
-    pub fn prefetch(self, bits: u64, class: Class) {
+    pub fn prefetch_markers(self) {
         prefetch::for_write(ptr::from_ref(self.markers).addr(), 2 * GROUP);
-        for bit in ones(bits).take(PREFETCH_HOLES) {
-            prefetch::for_write(self.base, bit * class.size());
-        }
     }
 
     /// Reserves slots.

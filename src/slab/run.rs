@@ -38,6 +38,12 @@ impl Run {
         Run { ahead: if on { PREFETCH_BYTES } else { 0 }, ..self }
     }
 
+    /// The slots that are left.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.bits.count_ones() as usize
+    }
+
     /// Whether no slot is left.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
