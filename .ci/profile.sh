@@ -4,4 +4,4 @@ source "$(dirname "$0")/common.sh"
 
 need_packages curl golang-go
 cargo test -q --no-fail-fast -p granule --all-features --test operating
-cargo test -q -p granule-axum --config 'profile.test.package."*".opt-level=0'
+cargo test -q -p granule-axum

@@ -39,6 +39,8 @@ fn runs_everything(worker: &str, contenders: &[&str]) {
         for workload in WORKLOADS.into_iter().chain([LATENCY]) {
             let counts: &[usize] = match workload.name {
                 "latency" => &[2],
+                // This is `churn-4Ki` with a table that takes seconds to set up.
+                "churn-1Mi" if *via != "box" => &[],
                 _ if workload.is_threaded() => &[1, 2, 5],
                 _ => &[1],
             };
