@@ -1,5 +1,4 @@
-//! Freeing by layout. The small path is inlined, and calls out only if the slab's flags ask for more
-//! than a marker.
+//! Freeing by layout. The small path calls out only if the slab's flags ask for more than a marker.
 
 #![allow(improper_ctypes_definitions, reason = "as in `route`")]
 
@@ -120,10 +119,13 @@ fn note_freed(record: &Record, slabs: usize, tick: bool) {
     }
 }
 
+/// This makes Rust's `dealloc` too long to inline, except where the size is known to be small. Inlined
+/// into every destructor, it would keep the compiler from inlining the program's own code there.
+///
 /// # Safety
 /// As for [`dealloc`], for a layout that is not small.
-#[inline(never)]
-unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
+#[inline(always)]
+unsafe fn dealloc_bigger(addr: usize, layout: Layout) {
     // SAFETY: the memory is the caller's, and the layout picks the same route as it did before.
     unsafe {
         let Some(class) = Class::medium(layout) else { return dealloc_whole(addr, layout) };
