@@ -165,6 +165,9 @@ impl<K> Gate<K> {
                 queue.tickets += 1;
                 let ticket = queue.tickets;
                 queue.waiters.insert(ticket, waker);
+                // The free that wakes us may come when there is no memory to be had.
+                queue.waking.reserve(NESTED_WAKES);
+                queue.later.reserve(NESTED_WAKES);
                 return Some(ticket);
             }
         }
