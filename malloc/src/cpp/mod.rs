@@ -62,12 +62,17 @@ static LOOK_FOR_REPLACEMENTS: extern "C" fn() = {
     extern "C" fn look() {
         IS_ALONE.store(replaceable().all(runtime::is_in_this_library), Relaxed);
         if !is_alone() || runtime::is_linked() {
+            // SAFETY: the location is this thread's.
+            let errno = unsafe { *libc::__errno_location() };
             // Later, the loader's lock may be held by a thread that waits for the caller.
             for form in [&NEW, &NEW_ARRAY, &NEW_ALIGNED, &NEW_ARRAY_ALIGNED] {
                 form.get();
             }
-            // SAFETY: this only clears any error, which the program would take for its own.
-            unsafe { libc::dlerror() };
+            // SAFETY: this only clears this thread's errors, which the program would take for its own.
+            unsafe {
+                libc::dlerror();
+                *libc::__errno_location() = errno;
+            }
         }
     }
     look
