@@ -1,7 +1,8 @@
 //! Hot stacks: slots that a thread has just freed, kept so that it reuses them while they are in cache.
 //!
 //! A sweep finds temporaries again only where they lie close together. In an old heap, and for bigger
-//! objects in any, it would hand out one cold hole after another.
+//! objects in any, it would hand out one cold hole after another. An aged class also gathers
+//! its holes here.
 
 use crate::class::{CLASSES, Class};
 use crate::config::{HOT_SLOTS, SHORT_RUN};
@@ -32,13 +33,13 @@ impl HotStack<'_> {
         unsafe { self.places.get_unchecked(usize::from(index)) }
     }
 
-    /// The slot freed last.
+    /// The top slot.
     #[inline(always)]
     pub fn pop(self) -> Option<NonNull<u8>> {
         self.pop_if(|| true)
     }
 
-    /// The slot freed last, if there is one and `may` then says so.
+    /// The top slot, if there is one and `may` then says so.
     #[inline(always)]
     pub fn pop_if(self, may: impl FnOnce() -> bool) -> Option<NonNull<u8>> {
         let top = self.len.load(Relaxed).checked_sub(1)?;
@@ -46,7 +47,7 @@ impl HotStack<'_> {
             return None;
         }
         self.len.store(top, Relaxed);
-        // SAFETY: `push` filled the places below the length, with slots, none of which is at zero.
+        // SAFETY: every place below the length has been given a slot, and none of those is at zero.
         Some(unsafe { NonNull::new_unchecked(pointer(self.place(top).get())) })
     }
 

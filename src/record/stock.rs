@@ -137,7 +137,7 @@ impl Entered {
         classes.set(classes.get() & !(1 << index) | u64::from(untouched) << index);
     }
 
-    /// Hands out the slot freed last, unless it is time for a tick.
+    /// Hands out the hot stack's top slot, unless it is time for a tick.
     #[inline(always)]
     pub fn pop_hot(&mut self, class: Class) -> Option<NonNull<u8>> {
         self.hot(class).pop_if(

@@ -2,7 +2,7 @@
 
 use std::alloc::Layout;
 use std::time::Duration;
-use std::{iter, ptr};
+use std::{hint, iter, ptr, thread};
 
 use granule::{Granule, Reclaimer, stats, trim};
 
@@ -17,6 +17,7 @@ cases! {
     freed_memory_is_purgeable,
     reclaimer_purges_in_silence,
     class_stats_count_slots,
+    an_aged_heap_loses_no_slot,
     #[cfg(target_pointer_width = "64")]
     an_absurd_request_purges_nothing,
     objects_of_no_size_take_no_memory,
@@ -61,6 +62,28 @@ fn reclaimer_purges_in_silence() {
     });
     // Dropping one must wake it, or this never returns.
     drop(Reclaimer::spawn(Duration::MAX));
+}
+
+/// There slots go by way of the hot stack, from frees and from the sweep.
+fn an_aged_heap_loses_no_slot() {
+    const SESSIONS: usize = 100_000;
+    let live = || granule::class_stats().iter().find(|it| it.size == 40).map_or(0, |it| it.live);
+    let before = live();
+    let serve = move || {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut sessions = Vec::from_iter((0..SESSIONS).map(|id| Box::new([id as u64; 5])));
+        for _ in 0..SESSIONS {
+            let temporaries = [u64::MAX; 10].map(|stamp| Box::new([stamp; 5]));
+            for id in [(); 4].map(|()| random.usize(..SESSIONS)) {
+                sessions[id] = Box::new([id as u64; 5]);
+            }
+            assert!(hint::black_box(temporaries).iter().all(|it| **it == [u64::MAX; 5]));
+        }
+        assert!(iter::zip(&sessions, 0..).all(|(session, id)| **session == [id; 5]));
+        at_most("slots miscounted", live().abs_diff(before + SESSIONS) as f64, 8.0);
+    };
+    thread::spawn(serve).join().unwrap();
+    at_most("slots left by the thread", live().abs_diff(before) as f64, 8.0);
 }
 
 fn class_stats_count_slots() {
