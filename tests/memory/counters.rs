@@ -2,7 +2,7 @@
 
 use std::alloc::Layout;
 use std::time::Duration;
-use std::{hint, iter, ptr, thread};
+use std::{hint, iter, mem, ptr, thread};
 
 use granule::{Granule, Reclaimer, stats, trim};
 
@@ -75,7 +75,7 @@ fn an_aged_heap_loses_no_slot() {
         for _ in 0..SESSIONS {
             let temporaries = [u64::MAX; 10].map(|stamp| Box::new([stamp; 5]));
             for id in [(); 4].map(|()| random.usize(..SESSIONS)) {
-                sessions[id] = Box::new([id as u64; 5]);
+                drop(mem::replace(&mut sessions[id], Box::new([id as u64; 5])));
             }
             assert!(hint::black_box(temporaries).iter().all(|it| **it == [u64::MAX; 5]));
         }
