@@ -8,6 +8,9 @@ pub const CLASSES: usize = if TINY { 2 } else { index_of(MEDIUM_MAX - 1) + 1 };
 /// The number of small classes, which come first.
 pub const SMALL_CLASSES: usize = if TINY { 1 } else { index_of(SMALL_MAX - 1) + 1 };
 
+/// The places of all classes' hot stacks together.
+pub const HOT_PLACES: usize = hot_start_at(CLASSES);
+
 /// A size class: how its slabs are cut.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -22,7 +25,9 @@ struct Shape {
     reciprocal: u32,
     /// Slot-sized places at the start of the slab that its state and markers cover.
     skipped: usize,
-    hot_reach: u32,
+    /// -1 stands for no bound.
+    hot_reach: i16,
+    hot_start: u16,
     slots: u16,
     index: u8,
     groups: u8,
@@ -78,6 +83,18 @@ const fn size_at(index: usize) -> usize {
     }
 }
 
+const fn hot_slots_at(index: usize) -> usize {
+    match size_at(index) {
+        ..=LINE => MANY_HOT_SLOTS,
+        size if size * HOT_SLOTS > HOT_BYTES => HOT_BYTES / size,
+        _ => HOT_SLOTS,
+    }
+}
+
+const fn hot_start_at(index: usize) -> usize {
+    if index == 0 { 0 } else { hot_start_at(index - 1) + hot_slots_at(index - 1) }
+}
+
 const fn shape(index: usize) -> Shape {
     let size = size_at(index);
     let slabs = if size >= WIDE_FROM { WIDE_SLABS } else { 1 };
@@ -92,16 +109,17 @@ const fn shape(index: usize) -> Shape {
         skipped,
         // loom's small class stands for those that share lines.
         hot_reach: if size > LINE && size.is_multiple_of(LINE) && !TINY {
-            u32::MAX
+            -1
         } else {
             RECENT_SLOTS
         },
+        hot_start: hot_start_at(index) as u16,
         slots: (places - skipped) as u16,
         index: index as u8,
         groups: (places - skipped).div_ceil(GROUP) as u8,
         prefetching: ((places - skipped - PREFETCH_BYTES.div_ceil(size)) / GROUP) as u8,
         slabs: slabs as u8,
-        hot_slots: if HOT_BYTES / size < HOT_SLOTS { HOT_BYTES / size } else { HOT_SLOTS } as u8,
+        hot_slots: hot_slots_at(index) as u8,
     }
 }
 
@@ -177,7 +195,7 @@ impl Class {
     /// a slot is several whole cache lines, as every medium one is.
     #[inline(always)]
     pub fn hot_reach(self) -> u32 {
-        if self.is_small() { self.0.hot_reach } else { u32::MAX }
+        if self.is_small() { self.0.hot_reach as u32 } else { u32::MAX }
     }
 
     /// Bytes in a slot.
@@ -219,7 +237,13 @@ impl Class {
     /// The most slots on the class's hot stack.
     #[inline(always)]
     pub fn hot_slots(self) -> usize {
-        if self.is_small() { HOT_SLOTS } else { self.0.hot_slots as usize }
+        self.0.hot_slots as usize
+    }
+
+    /// The first of that stack's places, among [`HOT_PLACES`].
+    #[inline(always)]
+    pub fn hot_start(self) -> usize {
+        self.0.hot_start as usize
     }
 
     /// Where a slot starts in its slab.

@@ -76,13 +76,15 @@ pub const BIG_YIELD_DIVISOR: usize = 24;
 /// slabs, and may count as aged.
 pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
 /// A small slab stays hot until its heap has found this many slots in later ones.
-pub const RECENT_SLOTS: u32 = 512;
+pub const RECENT_SLOTS: i16 = 512;
 /// A class is no longer aged once this many slabs in a row have been mostly free.
 pub const AGED_SLABS: u8 = 12;
 
 // What a heap keeps for reuse
 
-/// The most slots on one hot stack.
+/// The most slots on the hot stack of a class of up to a line,
+pub const MANY_HOT_SLOTS: usize = 176;
+/// and on any other.
 pub const HOT_SLOTS: usize = or_tiny(72, 2);
 /// The most bytes on one hot stack.
 pub const HOT_BYTES: usize = 256 << 10;

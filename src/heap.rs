@@ -84,8 +84,7 @@ impl Heap {
     /// Fills `out` with slots, as far as memory goes. Returns how many.
     #[inline]
     pub fn alloc_many(&mut self, class: Class, out: &mut [*mut u8]) -> usize {
-        let hot = self.inside.hot(class);
-        let hot_slots = core::iter::from_fn(|| hot.pop());
+        let hot_slots = core::iter::from_fn(|| self.inside.pop_hot(class));
         let mut made =
             out.iter_mut().zip(hot_slots).map(|(out, slot)| *out = slot.as_ptr()).count();
         self.count(made as i32);
@@ -149,9 +148,8 @@ impl Heap {
         if !self.pool.supply.commit_pages(&slab, limit) {
             return Err(slab);
         }
-        let owner = self.record().addr();
-        // SAFETY: the slab is all committed.
-        self.inside.with_sweep(class, |sweep| unsafe { sweep.start(slab, class, owner) });
+        // SAFETY: the slab has its home here, and so is of this class (rule 6). It is all committed.
+        unsafe { self.inside.start_sweep(slab, class) };
         Ok(())
     }
 

@@ -72,10 +72,8 @@ unsafe extern "C" fn refill(
         if is_refused(limit) {
             return refill_slowly(index, limit, record, bits);
         }
-        if let Some(mut inside) = record.try_enter()
-            && let Some(slot) = inside.pop_hot(Class::at(index))
-        {
-            return Some(sampling::hot(inside, slot, Class::at(index), limit));
+        if let Some(slot) = sampling::pop_hot(record, Class::at(index), limit) {
+            return Some(slot);
         }
         sweep_on(index, limit, record, bits)
     }

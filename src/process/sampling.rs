@@ -11,7 +11,7 @@ use super::thread::{self, POOL};
 use crate::class::Class;
 use crate::heap::Heap;
 use crate::profiler;
-use crate::record::Entered;
+use crate::record::{Entered, Record};
 use crate::types::Limit;
 use core::alloc::Layout;
 use core::ptr::NonNull;
@@ -34,17 +34,21 @@ pub fn tidy() {
     profiler::tidy(&POOL);
 }
 
-/// Passes on a slot from a small class's hot stack, or another in its place.
+/// Hands out a slot from a small class's hot stack, or another in its place.
 ///
 /// # Safety
-/// The caller gives up this slot of `class`, whose run is empty.
+/// The record is [`thread::record`]. If its gate is open, the class's run is empty.
 #[inline(always)]
-pub unsafe fn hot(inside: Entered, slot: NonNull<u8>, class: Class, limit: Limit) -> NonNull<u8> {
-    if inside.sampler().all_lose(class, 1) {
-        return slot;
+pub unsafe fn pop_hot(record: &'static Record, class: Class, limit: Limit) -> Option<NonNull<u8>> {
+    // SAFETY: the record is this thread's, or is never leased. A slot from it is ours, and of this class.
+    unsafe {
+        let inside = record.try_enter()?;
+        let slot = record.pop_hot(class)?;
+        if inside.sampler().all_lose(class, 1) {
+            return Some(slot);
+        }
+        Some(try_singly(inside, slot, class, limit))
     }
-    // SAFETY: the slot is the caller's, and of this class.
-    unsafe { try_singly(inside, slot, class, limit) }
 }
 
 /// Passes on the first slot of a small class's new run, or another in its place.

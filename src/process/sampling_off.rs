@@ -5,9 +5,10 @@
 use super::thread;
 use crate::class::Class;
 use crate::heap::Heap;
-use crate::record::Entered;
+use crate::record::{Entered, Record};
 use crate::types::Limit;
 use core::alloc::Layout;
+use core::ptr::NonNull;
 
 #[inline(always)]
 pub fn tidy() {}
@@ -16,11 +17,17 @@ pub fn tidy() {}
 pub fn forget_block(_: usize) {}
 
 #[inline(always)]
-pub unsafe fn hot<T>(_: Entered, slot: T, _: Class, _: Limit) -> T {
+pub unsafe fn pop_hot(record: &Record, class: Class, _: Limit) -> Option<NonNull<u8>> {
+    // SAFETY: the record is this thread's, or is never leased.
+    unsafe { record.pop_hot(class) }
+}
+
+#[inline(always)]
+pub unsafe fn swept<T>(_: Entered, slot: T, _: Class, _: Limit) -> T {
     slot
 }
 
-pub use {hot as medium, hot as swept};
+pub use swept as medium;
 
 #[inline(always)]
 pub unsafe fn small_slowly<T>(

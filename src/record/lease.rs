@@ -9,21 +9,21 @@
 //! | `LEASED`  | lessee  | lessee            | a thread has the record                            |
 //! | `VISITED` | visitor | visitor           | a visitor is at work; no other may come, or lease  |
 //! | `ASKED`   | visitor | whichever is first| the visitor may still win the stock                |
-//! | `TAKEN`   | visitor | lessee            | it won, and `taken` says which slots of the runs   |
+//! | `TAKEN`   | visitor | lessee            | it won, and has noted which slots it took          |
 //!
 //! A lessee that finds the gate closed clears `ASKED`, which turns the visitor away. If it is too
 //! late, it carries on with an empty stock; or, if the visitor is still at work, with another record.
 //!
-//! The fast path uses the small runs without being inside: it takes a slot, and then looks at the gate.
-//! So a visitor never writes to those runs. It notes in `taken` the slots that it saw there, and the
-//! lessee keeps any other: the one that it had just taken, and has put back.
+//! The small runs and the hot stacks are used without being inside: the lessee takes a slot, and then
+//! looks at the gate. So a visitor never writes to those. It notes the slots that it saw there, and the
+//! lessee keeps any other: one that it had just taken and has put back, or has just pushed.
 //!
 //! Every change of the flags is a read-modify-write. Those that gain the stock are Acquire and those
 //! that give it up Release, as are the two uses of `inside`.
 
 use super::Record;
 use crate::backend::supply::Supply;
-use crate::class::{Class, SMALL_CLASSES};
+use crate::class::{CLASSES, Class, SMALL_CLASSES};
 use crate::sys::os;
 use crate::sys::sync::{AcqRel, Acquire, AtomicBool, AtomicU8, AtomicU64};
 use crate::sys::sync::{Relaxed, Release, light_fence};
@@ -135,6 +135,11 @@ impl Record {
             // SAFETY: the visitor did not take these slots of the class, and the run has forgotten them.
             unsafe { run.part(ours).release(class) };
         }
+        for class in Class::all() {
+            let taken = self.stock.taken_hot[class.index()].load(Relaxed);
+            // SAFETY: we are the lessee and inside, and the visitor took just so many slots.
+            unsafe { self.stock.hot(class).empty(taken) };
+        }
         self.lease.flags.fetch_and(!TAKEN, Release);
         flags & VISITED == 0
     }
@@ -142,9 +147,16 @@ impl Record {
     /// The slots of a small class's run that a visitor has taken. Any thread may ask.
     pub(super) fn taken(&self, class: Class) -> u64 {
         let taken = self.stock.taken.get(class.index());
-        taken
-            .filter(|_| self.lease.flags.load(Relaxed) & TAKEN != 0)
-            .map_or(0, |it| it.load(Relaxed))
+        taken.filter(|_| self.is_taken()).map_or(0, |it| it.load(Relaxed))
+    }
+
+    /// How many of the slots on a class's hot stack it has taken. Any thread may ask.
+    pub(super) fn taken_hot(&self, class: Class) -> u8 {
+        if self.is_taken() { self.stock.taken_hot[class.index()].load(Relaxed) } else { 0 }
+    }
+
+    fn is_taken(&self) -> bool {
+        self.lease.flags.load(Relaxed) & TAKEN != 0
     }
 
     /// Empties the stock of another thread's heap, unless that thread is using it.
@@ -163,6 +175,11 @@ impl Record {
                 stock.taken[index].store(bits, Relaxed);
                 bits
             });
+            let taken_hot: [u8; CLASSES] = core::array::from_fn(|index| {
+                let len = stock.hot(Class::at(index)).seen_len();
+                stock.taken_hot[index].store(len, Relaxed);
+                len
+            });
             let take = |flags| (flags & ASKED != 0).then_some(flags & !ASKED | TAKEN);
             won = lease.flags.fetch_update(Release, Relaxed, take).is_ok();
             if won {
@@ -172,7 +189,11 @@ impl Record {
                     // SAFETY: the lessee will find these slots of the class in `taken`, and forget them.
                     unsafe { stock.run(class).part(bits).release(class) };
                 }
-                visitor.empty_all_but_small_runs(supply);
+                for (class, len) in Class::all().zip(taken_hot) {
+                    // SAFETY: the lessee will find this length in `taken_hot`, and forget these slots.
+                    unsafe { stock.hot(class).release(0..len) };
+                }
+                visitor.empty_guarded(supply);
             }
         }
         lease.flags.fetch_and(!(VISITED | ASKED), Release);

@@ -16,7 +16,7 @@ use crate::class::{CLASSES, Class};
 use crate::config::{PAGE, TINY};
 use crate::slab::{Home, Slot};
 use crate::sys::os::ExitWatch;
-use crate::sys::sync::{Array, Cell, Gauge, Zeroed};
+use crate::sys::sync::{Array, Cell, Gauge, Relaxed, Zeroed};
 use core::mem::offset_of;
 use core::ptr::{self, NonNull};
 use crossbeam_utils::CachePadded;
@@ -91,6 +91,22 @@ impl Record {
         unsafe { self.stock.run(class).put_back(bits) }
     }
 
+    /// Hands out the top slot of the class's hot stack, unless the gate is closed or a tick is due.
+    ///
+    /// # Safety
+    /// The caller has the lease, or nobody ever has.
+    #[inline(always)]
+    pub unsafe fn pop_hot(&self, class: Class) -> Option<NonNull<u8>> {
+        // SAFETY: the caller vouches for the lease, and the gate is this record's.
+        unsafe {
+            self.stock.hot(class).pop_through(
+                &self.lease.gate,
+                #[inline(always)]
+                || self.pace.count(1),
+            )
+        }
+    }
+
     /// Puts a slot on the hot stack, if it is worth keeping and there is room. Returns whether it did.
     ///
     /// A slot that shares cache lines is kept only from one of this heap's last few slabs. From another
@@ -98,32 +114,27 @@ impl Record {
     /// up scattered over a page each.
     ///
     /// # Safety
-    /// `slot` is the one of `class` at `addr`, and is given up on success. The caller has the lease and
-    /// has not entered, or nobody has ever had the lease.
+    /// `slot` is the one of `class` at `addr`, and is given up on success. The caller has the lease,
+    /// or nobody ever has.
     #[inline(always)]
-    pub unsafe fn keep_hot(&'static self, slot: &Slot, addr: usize, class: Class) -> bool {
+    pub unsafe fn keep_hot(&self, slot: &Slot, addr: usize, class: Class) -> bool {
         // A thread without a record must not write to the one that all such threads share.
         if !self.is_open() {
             return false;
         }
-        // SAFETY: the lease is the caller's.
-        let Some(mut inside) = (unsafe { self.try_enter() }) else { return false };
         // Another heap's slab counts as the furthest back. So there is no branch on the class, which
         // may be random.
         let state = slot.state();
         let is_foreign = state.owner.get() != self.addr();
-        let since = inside.with_sweep(
-            class,
-            #[inline(always)]
-            |sweep| sweep.since(state),
-        );
+        let since = self.stock.swept(class).wrapping_sub(state.swept_at.load(Relaxed));
         if since | u32::from(is_foreign).wrapping_neg() > class.hot_reach() {
             if !is_foreign {
                 state.cool();
             }
             return false;
         }
-        // SAFETY: the slot is the caller's, and of this class.
-        unsafe { inside.hot(class).push(addr) }
+        // SAFETY: a gate that has been open has a lessee, who is the caller. The slot is its own, and of
+        // this class.
+        unsafe { self.stock.hot(class).push(addr) }
     }
 }

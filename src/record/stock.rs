@@ -7,8 +7,9 @@ use super::{Entered, Record};
 use crate::backend::supply::Supply;
 use crate::class::{CLASSES, Class, SMALL_CLASSES};
 use crate::config::{BIGGER_OBJECTS, GATHERED_SLOTS, GROUP};
+use crate::slab::HeldSlab;
 use crate::slab::run::{Run, RunCell, Runs};
-use crate::sys::sync::{Array, AtomicU64, Cell, Relaxed, UnsafeCell};
+use crate::sys::sync::{Array, AtomicU64, Cell, Relaxed, UnsafeCell, hint};
 use core::ptr::NonNull;
 
 /// The part of a record that its lease guards.
@@ -17,6 +18,8 @@ use core::ptr::NonNull;
 pub struct Stock {
     runs: Runs<CLASSES>,
     hot_lengths: hot::Lengths,
+    /// The slots that each small class's sweep has found before its slab in hand, wrapping round.
+    swept: Array<hint::AtomicU32, SMALL_CLASSES>,
     /// A bit for each medium class whose run has never been written to.
     untouched: Cell<u64>,
     /// A bit for each small class that is big and aged.
@@ -31,7 +34,9 @@ pub struct Stock {
     blocks: HotBlocks,
     /// The slots of each small run that a visitor saw.
     pub(super) taken: [AtomicU64; SMALL_CLASSES],
-    hot_places: Array<hot::Places, CLASSES>,
+    /// The length of each hot stack that it saw.
+    pub(super) taken_hot: hot::Lengths,
+    hot_places: hot::Places,
 }
 
 /// The part of a stock that a light thread touches.
@@ -43,12 +48,24 @@ impl Stock {
     pub(super) fn run(&self, class: Class) -> RunCell<'_> {
         self.runs.at(class.index())
     }
+
+    #[inline(always)]
+    pub(super) fn hot(&self, class: Class) -> HotStack<'_> {
+        HotStack { class, len: &self.hot_lengths[class.index()], places: &self.hot_places }
+    }
+
+    /// How far a small class's sweep has come, or zero for any other.
+    #[inline(always)]
+    pub(super) fn swept(&self, class: Class) -> u32 {
+        self.swept.get(class.index()).map_or(0, |swept| swept.load(Relaxed))
+    }
 }
 
 impl Record {
     /// The slots on the class's hot stack. Any thread may ask.
     pub fn hot_slots(&self, class: Class) -> usize {
-        self.stock.hot_lengths[class.index()].load(Relaxed).into()
+        let len = self.stock.hot_lengths[class.index()].load(Relaxed);
+        len.saturating_sub(self.taken_hot(class)).into()
     }
 
     /// The slots of the class that are reserved here. Any thread may ask.
@@ -76,15 +93,11 @@ impl Entered {
         self.record.stock.run(class)
     }
 
-    /// The class's hot stack.
+    /// Hands out the top slot of the class's hot stack.
     #[inline(always)]
-    pub fn hot(&self, class: Class) -> HotStack<'_> {
-        let stock = &self.record.stock;
-        HotStack {
-            class,
-            len: &stock.hot_lengths[class.index()],
-            places: &stock.hot_places[class.index()],
-        }
+    pub fn pop_hot(&mut self, class: Class) -> Option<NonNull<u8>> {
+        // SAFETY: a visitor keeps its `Entered` to itself, so we are the lessee, and inside.
+        unsafe { self.record.stock.hot(class).pop() }
     }
 
     /// The hot blocks.
@@ -115,15 +128,30 @@ impl Entered {
         )
     }
 
+    /// Starts the class's sweep on another slab.
+    ///
+    /// # Safety
+    /// The slab is of that class, and has no purged page (rule 11).
+    pub unsafe fn start_sweep(&mut self, slab: HeldSlab, class: Class) {
+        slab.state().swept_at.store(self.record.stock.swept(class), Relaxed);
+        let owner = self.record.addr();
+        // SAFETY: the caller vouches for the pages.
+        self.with_sweep(class, |sweep| unsafe { sweep.start(slab, class, owner) });
+    }
+
     /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.
     ///
     /// A class of few slabs stays in cache without a hot stack. But beside aged classes it had better
     /// have one too, or the processor cannot guess which way an object of a random size will go.
     pub fn finish_sweep(&mut self, class: Class, is_big: bool) -> bool {
-        let aged = &self.record.stock.aged;
+        let stock = &self.record.stock;
+        let (aged, mut swept) = (&stock.aged, stock.swept(class));
         let others = aged.get() & !(1 << class.index());
         self.with_sweep(class, |sweep| {
-            let was_empty = sweep.finish(class, is_big, is_big || others != 0);
+            let was_empty = sweep.finish(class, is_big, is_big || others != 0, &mut swept);
+            if class.is_small() {
+                stock.swept[class.index()].store(swept, Relaxed);
+            }
             aged.set(
                 others | u64::from(is_big && class.is_small() && sweep.is_aged()) << class.index(),
             );
@@ -135,15 +163,6 @@ impl Entered {
     pub fn set_untouched(&self, class: Class, untouched: bool) {
         let (classes, index) = (&self.record.stock.untouched, class.index());
         classes.set(classes.get() & !(1 << index) | u64::from(untouched) << index);
-    }
-
-    /// Hands out the hot stack's top slot, unless it is time for a tick.
-    #[inline(always)]
-    pub fn pop_hot(&mut self, class: Class) -> Option<NonNull<u8>> {
-        self.hot(class).pop_if(
-            #[inline(always)]
-            || self.record.pace.count(1),
-        )
     }
 
     /// The usual way to replace an empty run: sweeps on, and hands out the first slot. It gives up
@@ -176,14 +195,14 @@ impl Entered {
         while self.record.hot_slots(class) < GATHERED_SLOTS
             && let Some(run) = self.next_run(class)
         {
-            // SAFETY: the run is of this class, and nobody takes slots while we are inside.
+            // SAFETY: the run is of this class, and we are the lessee, and inside.
             unsafe {
-                if let Err(run) = self.hot(class).push_short(run) {
+                if let Err(run) = self.record.stock.hot(class).push_short(run) {
                     return self.run(class).fill_and_pop(run, class);
                 }
             }
         }
-        self.hot(class).pop()
+        self.pop_hot(class)
     }
 
     /// Reserves the next free slots of the class's slab in hand, if it has any left.
@@ -200,7 +219,7 @@ impl Entered {
     /// Hands out a reserved slot, and says whether it is known to be zero.
     #[inline(always)]
     pub fn pop_reserved(&mut self, class: Class) -> Option<(NonNull<u8>, bool)> {
-        if let Some(slot) = self.hot(class).pop() {
+        if let Some(slot) = self.pop_hot(class) {
             return Some((slot, false));
         }
         // SAFETY: each run is of its class, and nobody takes slots while we are inside.
@@ -224,7 +243,11 @@ impl Entered {
         for class in Class::all().take(SMALL_CLASSES) {
             self.release_run(class);
         }
-        self.empty_all_but_small_runs(supply);
+        for class in Class::all() {
+            // SAFETY: we are the lessee, and entering has dealt with whatever a visitor took.
+            unsafe { self.record.stock.hot(class).empty(0) };
+        }
+        self.empty_guarded(supply);
     }
 
     fn release_run(&mut self, class: Class) {
@@ -232,12 +255,12 @@ impl Entered {
         unsafe { self.run(class).take().release(class) };
     }
 
-    pub(super) fn empty_all_but_small_runs(&mut self, supply: &Supply) {
+    /// Empties what only those inside may touch: all but the small runs and the hot stacks.
+    pub(super) fn empty_guarded(&mut self, supply: &Supply) {
         for class in Class::all() {
             if !class.is_small() {
                 self.release_run(class);
             }
-            self.hot(class).release();
             if let Some(slab) = self.with_sweep(class, Sweep::give_up) {
                 slab.go_home();
             }

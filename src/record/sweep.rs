@@ -3,7 +3,7 @@
 use crate::class::Class;
 use crate::config::{AGED_SLABS, BIG_YIELD_DIVISOR, GROUP, LOOK_BACK_BYTES, YIELD_DIVISOR};
 use crate::slab::run::Run;
-use crate::slab::{HeldSlab, OpenSlab, SlotGroup, State};
+use crate::slab::{HeldSlab, OpenSlab, SlotGroup};
 use crate::sys::sync::Relaxed;
 use core::convert::identity;
 
@@ -17,8 +17,6 @@ pub struct Sweep {
     age: u8,
     /// By how many slots recent sweeps fell short of a worthwhile yield.
     debt: u32,
-    /// Slots found in all the slabs before it, wrapping round.
-    swept: u32,
     /// The next group to scan.
     next: u8,
     /// The first group of this sweep that was mostly free, if `stride` is not zero.
@@ -105,29 +103,24 @@ impl Sweep {
         Some(run.prefetching(is_most(count, class) & class.may_prefetch(group)))
     }
 
-    /// Lets go of a slab whose sweep has ended. Returns whether it yielded a whole slab's worth.
+    /// Lets go of a slab whose sweep has ended. Adds its yield to `swept`, and returns whether that was a
+    /// whole slab's worth.
     ///
     /// A class that `may_age` counts as aged while its sweeps keep finding slabs mostly live: the holes
     /// are then far apart, and the next sweep of a slab is a long way off. Frees from other threads
     /// may be a stream that is never reused there, and so do not start that.
-    pub fn finish(&mut self, class: Class, is_big: bool, may_age: bool) -> bool {
+    pub fn finish(&mut self, class: Class, is_big: bool, may_age: bool, swept: &mut u32) -> bool {
         let Some(slab) = self.hand.take() else { return false };
         let is_aged = may_age
             && 2 * self.found as usize <= class.slots()
             && (self.is_aged() || !slab.is_freed_elsewhere());
         self.age = if is_aged { AGED_SLABS } else { self.age.saturating_sub(1) };
-        self.swept = self.swept.wrapping_add(self.found.into());
-        slab.held().state().swept_at.store(self.swept, Relaxed);
+        *swept = swept.wrapping_add(self.found.into());
+        slab.held().state().swept_at.store(*swept, Relaxed);
         slab.close(self.is_hot(class));
         let expected = class.slots().div_ceil(yield_divisor(is_big)) as u32;
         self.debt = self.debt.saturating_add(expected).saturating_sub(self.found.into());
         self.found as usize >= class.slots()
-    }
-
-    /// The slots that have been found since this sweep had the slab with this state in hand.
-    #[inline(always)]
-    pub fn since(&self, state: &State) -> u32 {
-        self.swept.wrapping_sub(state.swept_at.load(Relaxed))
     }
 
     fn is_hot(&self, class: Class) -> bool {
@@ -140,9 +133,7 @@ impl Sweep {
     /// The slab has no purged page (rule 11).
     pub unsafe fn start(&mut self, slab: HeldSlab, class: Class, owner: usize) {
         debug_assert!(self.hand.is_none() && slab.purged_bytes() == 0);
-        slab.state().swept_at.store(self.swept, Relaxed);
         *self = Sweep {
-            swept: self.swept,
             hand: Some(slab.open(owner, self.is_hot(class))),
             debt: self.debt,
             age: self.age,

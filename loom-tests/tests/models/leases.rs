@@ -11,6 +11,7 @@ use granule_loom_tests::slab::Slot;
 use granule_loom_tests::sys::os;
 use granule_loom_tests::types::Limit;
 use std::alloc::Layout;
+use std::ptr::NonNull;
 
 /// A thread that enters its record for each call, in the order that `process` does.
 struct Thread {
@@ -41,9 +42,8 @@ impl Thread {
         let quick = unsafe {
             if class.is_small() {
                 record.pop(class).map(Some).unwrap_or_else(|bits| {
-                    let slot = record.try_enter().and_then(|mut inside| {
-                        inside.pop_hot(class).or_else(|| inside.sweep_on(class))
-                    });
+                    let slot =
+                        record.pop_hot(class).or_else(|| record.try_enter()?.sweep_on(class));
                     slot.or_else(|| {
                         record.put_back(class, bits);
                         None
@@ -141,6 +141,45 @@ fn the_hot_stack_against_a_visit() {
             thread.alloc(TWO)
         });
         drop((reuse, b));
+        thread.exit();
+    });
+}
+
+/// Has a thread make two small objects, which empties its run, and makes their slab hot.
+fn two_in_a_hot_slab(thread: &mut Thread) -> [Object; 2] {
+    [thread.alloc(FOUR), thread.alloc(FOUR)].map(|object| {
+        let slot = object.into_raw();
+        // SAFETY: the slot is ours. The slab is in this thread's hand, and open.
+        unsafe { Slot::at(slot.addr(), FOUR) }.state().open(true);
+        Object::at(NonNull::new(slot).unwrap(), FOUR)
+    })
+}
+
+#[test]
+fn a_hot_pop_and_push_against_a_visit() {
+    with_pool_briefly(|pool| {
+        let mut thread = Thread::start(pool);
+        let [a, b] = two_in_a_hot_slab(&mut thread);
+        assert!(thread.free(a, FOUR));
+        drop(race(visitor(&thread, FOUR), || {
+            let object = thread.alloc(FOUR);
+            thread.free(b, FOUR);
+            object
+        }));
+        thread.exit();
+    });
+}
+
+#[test]
+fn a_hot_push_and_pop_against_a_visit() {
+    with_pool_briefly(|pool| {
+        let mut thread = Thread::start(pool);
+        let [a, b] = two_in_a_hot_slab(&mut thread);
+        drop(race(visitor(&thread, FOUR), || {
+            thread.free(a, FOUR);
+            thread.free(b, FOUR);
+            thread.alloc(FOUR)
+        }));
         thread.exit();
     });
 }
