@@ -208,6 +208,8 @@ impl HugeBlocks {
     /// Makes a mapping of zeroes. A kept one goes in its place, so that keeping never raises the peak.
     fn map(&self, layout: Layout, budget: &Budget, limit: Limit) -> Option<Mapping> {
         let (len, align) = (length(layout), layout.align());
+        // One that is freed meanwhile stays, or a thread that hands blocks on might never find any.
+        let any_was_kept = self.bytes() > 0;
         let base = budget.charge(len, limit, || {
             let base =
                 os::reserve_skewed(len, align.max(PAGE), if align > SLAB { SLAB } else { 0 })?;
@@ -226,7 +228,7 @@ impl HugeBlocks {
         // SAFETY: the mapping is ours, and committed.
         unsafe { pointer::<usize>(base).write_volatile(len) };
         self.habits.advise(base, len, budget.huge_pages());
-        if let Some(kept) = self.take_nearest(len) {
+        if any_was_kept && let Some(kept) = self.take_nearest(len) {
             self.unmap(kept, budget);
         }
         Some(Mapping { base, len })
