@@ -166,8 +166,9 @@ impl<K> Gate<K> {
                 let ticket = queue.tickets;
                 queue.waiters.insert(ticket, waker);
                 // The free that wakes us may come when there is no memory to be had.
-                queue.waking.reserve(NESTED_WAKES);
-                queue.later.reserve(NESTED_WAKES);
+                let wakes = queue.waiters.len();
+                queue.waking.reserve(wakes);
+                queue.later.reserve(wakes);
                 return Some(ticket);
             }
         }

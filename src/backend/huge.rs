@@ -205,7 +205,7 @@ impl HugeBlocks {
         }
     }
 
-    /// Makes a mapping of zeroes. A kept one goes in its place, so that keeping never raises the peak.
+    /// Makes a mapping of zeroes. One that was already kept goes in its place, so as not to raise the peak.
     fn map(&self, layout: Layout, budget: &Budget, limit: Limit) -> Option<Mapping> {
         let (len, align) = (length(layout), layout.align());
         // One that is freed meanwhile stays, or a thread that hands blocks on might never find any.

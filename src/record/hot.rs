@@ -97,8 +97,8 @@ impl HotStack<'_> {
     /// leaves it to the lessee.
     ///
     /// # Safety
-    /// The caller is the lessee. It owns the slot at `addr`, which is of the stack's class, and gives it
-    /// up on success.
+    /// The caller is the lessee, and has not failed to enter. It owns the slot at `addr`, which is of
+    /// the stack's class, and gives it up on success.
     #[inline(always)]
     #[must_use]
     pub unsafe fn push(self, addr: usize) -> bool {

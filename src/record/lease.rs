@@ -16,7 +16,8 @@
 //!
 //! The small runs and the hot stacks are used without being inside: the lessee takes a slot, and then
 //! looks at the gate. So a visitor never writes to those. It notes the slots that it saw there, and the
-//! lessee keeps any other: one that it had just taken and has put back, or has just pushed.
+//! lessee keeps any other: one that it had just taken and has put back, or has just pushed. Such a
+//! slot stays reserved until the lessee next enters.
 //!
 //! Every change of the flags is a read-modify-write. Those that gain the stock are Acquire and those
 //! that give it up Release, as are the two uses of `inside`.

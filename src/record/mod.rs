@@ -94,7 +94,7 @@ impl Record {
     /// Hands out the top slot of the class's hot stack, unless the gate is closed or a tick is due.
     ///
     /// # Safety
-    /// The caller has the lease, or nobody ever has.
+    /// The caller has the lease and has not failed to enter, or nobody has ever had the lease.
     #[inline(always)]
     pub unsafe fn pop_hot(&self, class: Class) -> Option<NonNull<u8>> {
         // SAFETY: the caller vouches for the lease, and the gate is this record's.
@@ -114,8 +114,8 @@ impl Record {
     /// up scattered over a page each.
     ///
     /// # Safety
-    /// `slot` is the one of `class` at `addr`, and is given up on success. The caller has the lease,
-    /// or nobody ever has.
+    /// `slot` is the one of `class` at `addr`, and is given up on success. The caller has the lease and
+    /// has not failed to enter, or nobody has ever had the lease.
     #[inline(always)]
     pub unsafe fn keep_hot(&self, slot: &Slot, addr: usize, class: Class) -> bool {
         // A thread without a record must not write to the one that all such threads share.
