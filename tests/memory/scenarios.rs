@@ -129,7 +129,8 @@ pub const SCENARIOS: &[Scenario] = &[
         name: "returning",
         description: "fill and free 32 MiB every 1.5 s, the fourth time",
         unit: "page faults",
-        bound: 250.0,
+        // Each block that lands on new pages costs 256, and keeping nothing costs 8,192.
+        bound: 600.0,
         run: |_| release::returning(),
     },
     Scenario {
