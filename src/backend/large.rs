@@ -36,7 +36,7 @@ pub fn skipped(addr: usize, offset: usize, layout: Layout) -> usize {
         return 0;
     }
     let spare = (offset + layout.size().max(1)).wrapping_neg() % SLAB / PAGE;
-    addr / (SLAB * SLAB / PAGE) % (spare + 1) * PAGE
+    addr / SLAB / (SLAB / PAGE) % (spare + 1) * PAGE
 }
 
 /// The slabs that a block of this layout needs if it starts at `offset`.
