@@ -4,36 +4,34 @@ use crate::config::*;
 use core::alloc::Layout;
 
 /// The number of classes: 8 to 64 bytes in steps of 8, then four per doubling.
-pub const CLASSES: usize = if TINY { 2 } else { index_of(MEDIUM_MAX - 1) + 1 };
+pub const CLASSES: usize = index_of(MEDIUM_MAX - 1) + 1;
 /// The number of small classes, which come first.
-pub const SMALL_CLASSES: usize = if TINY { 1 } else { index_of(SMALL_MAX - 1) + 1 };
+pub const SMALL_CLASSES: usize = if cfg!(loom) { 1 } else { index_of(SMALL_MAX - 1) + 1 };
 
-/// The places of all classes' hot stacks together.
-pub const HOT_PLACES: usize = hot_start_at(CLASSES);
+/// The room that all the classes' stacks take together, in slots.
+pub const STACK_ROOM: usize = stack_start_at(CLASSES);
 
 /// A size class: how its slabs are cut.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Class(&'static Shape);
 
-/// What the fast paths read is as wide as their arithmetic, so that it needs no load of its own.
+/// A class's figures. The methods of [`Class`] describe those that have no comment here.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
 struct Shape {
     size: usize,
-    /// [`SCALE`] / `size`, rounded up: exact for every multiple of `size` in a slab.
-    reciprocal: u32,
-    /// Slot-sized places at the start of the slab that its state and markers cover.
+    /// How many slots would fit where the markers are, at the start of the slab.
     skipped: usize,
-    /// -1 stands for no bound.
-    hot_reach: i16,
-    hot_start: u16,
+    /// [`SCALE`] / `size`, rounded up. It divides every multiple of `size` in a slab exactly.
+    reciprocal: u32,
+    stack_start: u16,
     slots: u16,
     index: u8,
     groups: u8,
-    prefetching: u8,
     slabs: u8,
-    hot_slots: u8,
+    stack_slots: u8,
+    refill_slots: u8,
 }
 
 /// The size of the widest slab. An offset in any slab times its reciprocal then fits in 32 bits.
@@ -59,7 +57,7 @@ const MEDIUM_STEP: usize = SMALL_MAX / 4;
 const fn by_size<const N: usize>(step: usize) -> [Shape; N] {
     let mut shapes = [SHAPES[0]; N];
     let mut i = 0;
-    while i < N && !TINY {
+    while i < N {
         shapes[i] = SHAPES[index_of(i * step)];
         i += 1;
     }
@@ -68,58 +66,60 @@ const fn by_size<const N: usize>(step: usize) -> [Shape; N] {
 
 /// The class that holds `last + 1` bytes.
 const fn index_of(last: usize) -> usize {
-    if last < 64 {
-        return if NO_56 && last >= 48 { 7 } else { last / 8 };
+    match last {
+        _ if cfg!(loom) => (last >= SMALL_MAX) as usize,
+        // Rust asks for a panic's 56-byte exception object at an alignment of 8. LLVM's unwinder for
+        // x86-64 crashes unless the object has 16, and any Unix program may be linked with that one.
+        48..64 if cfg!(all(target_arch = "x86_64", unix)) => 7,
+        0..64 => last / 8,
+        _ => 4 * (last.ilog2() as usize - 5) + (last >> (last.ilog2() - 2)),
     }
-    let doubling = last.ilog2() as usize;
-    4 * (doubling - 5) + (last >> (doubling - 2))
 }
 
 const fn size_at(index: usize) -> usize {
     match index {
-        _ if TINY => TINY_CLASSES[index],
+        // loom has a small class with two groups to a slab, and a medium class with one.
+        _ if cfg!(loom) => [768, 2048][index],
         0..8 => 8 * (index + 1),
         _ => (5 + index % 4) << (index / 4 + 2),
     }
 }
 
-const fn hot_slots_at(index: usize) -> usize {
-    match size_at(index) {
-        ..=LINE => MANY_HOT_SLOTS,
-        size if size * HOT_SLOTS > HOT_BYTES => HOT_BYTES / size,
-        _ => HOT_SLOTS,
+/// How many slots of a class `bytes` can hold, but at least one and at most `most`.
+const fn slots_within(bytes: usize, index: usize, most: usize) -> usize {
+    match bytes / size_at(index) {
+        0 => 1,
+        slots if slots > most => most,
+        slots => slots,
     }
 }
 
-const fn hot_start_at(index: usize) -> usize {
-    if index == 0 { 0 } else { hot_start_at(index - 1) + hot_slots_at(index - 1) }
+const fn stack_start_at(index: usize) -> usize {
+    match index.checked_sub(1) {
+        None => 0,
+        Some(before) => stack_start_at(before) + slots_within(STACK_BYTES, before, STACK_SLOTS),
+    }
 }
 
 const fn shape(index: usize) -> Shape {
     let size = size_at(index);
-    let slabs = if size >= WIDE_FROM { WIDE_SLABS } else { 1 };
-    let places = slabs * SLAB / size;
+    let slabs = if size >= PAGE && !cfg!(loom) { WIDE_SLABS } else { 1 };
+    let fitting = slabs * SLAB / size;
     let mut skipped = 0;
-    while size <= SMALL_MAX && skipped * size < LINE + (places - skipped).next_multiple_of(GROUP) {
+    while size <= SMALL_MAX && skipped * size < (fitting - skipped).next_multiple_of(GROUP) {
         skipped += 1;
     }
     Shape {
         size,
-        reciprocal: SCALE.div_ceil(size) as u32,
         skipped,
-        // loom's small class stands for those that share lines.
-        hot_reach: if size > LINE && size.is_multiple_of(LINE) && !TINY {
-            -1
-        } else {
-            RECENT_SLOTS
-        },
-        hot_start: hot_start_at(index) as u16,
-        slots: (places - skipped) as u16,
+        reciprocal: SCALE.div_ceil(size) as u32,
+        stack_start: stack_start_at(index) as u16,
+        slots: (fitting - skipped) as u16,
         index: index as u8,
-        groups: (places - skipped).div_ceil(GROUP) as u8,
-        prefetching: ((places - skipped - PREFETCH_BYTES.div_ceil(size)) / GROUP) as u8,
+        groups: (fitting - skipped).div_ceil(GROUP) as u8,
         slabs: slabs as u8,
-        hot_slots: hot_slots_at(index) as u8,
+        stack_slots: slots_within(STACK_BYTES, index, STACK_SLOTS) as u8,
+        refill_slots: slots_within(STACK_BYTES / 16, index, REFILL_SLOTS - 1 + GROUP) as u8,
     }
 }
 
@@ -185,17 +185,18 @@ impl Class {
         index
     }
 
-    /// Whether the state and markers are at the start of the slab rather than in its descriptor.
+    /// Whether the markers are at the start of the slab, rather than in the segment's header.
     #[inline(always)]
     pub const fn is_small(self) -> bool {
         self.index().checked_sub(SMALL_CLASSES).is_none()
     }
 
-    /// How many slots back in a heap's sweep one may lie, and still be kept hot. There is no bound if
-    /// a slot is several whole cache lines, as every medium one is.
+    /// Whether a slot is several whole cache lines, so that it shares none with its neighbours.
     #[inline(always)]
-    pub fn hot_reach(self) -> u32 {
-        if self.is_small() { self.0.hot_reach as u32 } else { u32::MAX }
+    pub fn fills_lines(self) -> bool {
+        // loom's small class stands for the classes that share lines.
+        let is_whole = self.size() > LINE && self.size().is_multiple_of(LINE) && !cfg!(loom);
+        is_whole || !self.is_small()
     }
 
     /// Bytes in a slot.
@@ -222,28 +223,28 @@ impl Class {
         (self.slots() - group * GROUP).min(GROUP)
     }
 
-    /// Whether prefetching from this group stays within the slab. The next may be anybody's.
-    #[inline(always)]
-    pub fn may_prefetch(self, group: usize) -> bool {
-        group < self.0.prefetching as usize
-    }
-
     /// One, or [`WIDE_SLABS`] for a wide class.
     #[inline(always)]
     pub fn slabs(self) -> usize {
         self.0.slabs as usize
     }
 
-    /// The most slots on the class's hot stack.
+    /// The most slots on the class's stack.
     #[inline(always)]
-    pub fn hot_slots(self) -> usize {
-        self.0.hot_slots as usize
+    pub fn stack_slots(self) -> usize {
+        self.0.stack_slots as usize
     }
 
-    /// The first of that stack's places, among [`HOT_PLACES`].
+    /// Where the class's stack starts, within [`STACK_ROOM`].
     #[inline(always)]
-    pub fn hot_start(self) -> usize {
-        self.0.hot_start as usize
+    pub fn stack_start(self) -> usize {
+        self.0.stack_start as usize
+    }
+
+    /// The most slots that one refill puts on the class's stack.
+    #[inline(always)]
+    pub fn refill_slots(self) -> usize {
+        self.0.refill_slots as usize
     }
 
     /// Where a slot starts in its slab.
@@ -260,18 +261,6 @@ impl Class {
         let place = (offset as u32 * self.0.reciprocal) as usize / SCALE;
         (addr - offset, place.wrapping_sub(self.0.skipped))
     }
-}
-
-/// A quick test of whether two layouts are of the same class. It misses some pairs that are.
-///
-/// A class is picked by the top three bits of the last byte's offset, or by all bits from the fourth
-/// up if that is below 64. The test is that those bits agree. Equal alignments then set the same low
-/// bits in both.
-#[inline(always)]
-pub fn are_alike(a: Layout, b: Layout) -> bool {
-    let (last, other) = (a.size().wrapping_sub(1), b.size().wrapping_sub(1));
-    let step = (last | 32).ilog2() - 2;
-    a.align() == b.align() && last_byte(a) < MEDIUM_MAX && (last ^ other) >> step == 0
 }
 
 /// Where a layout's memory comes from. Allocation and deallocation agree on it.
@@ -309,7 +298,7 @@ mod tests {
                 let class = Class::of(layout).unwrap();
                 let padded = layout.pad_to_align().size();
                 assert!(class.size() >= size && class.size().is_multiple_of(align));
-                let step = if NO_56 && class.size() == 64 { 16 } else { 8 };
+                let step = if class.size() == 64 { 16 } else { 8 };
                 assert!(class.size() - padded < (class.size() / 5).max(step));
                 assert_eq!(class.is_small(), padded <= SMALL_MAX);
             }
@@ -317,35 +306,12 @@ mod tests {
     }
 
     #[test]
-    fn alike_layouts_have_the_same_room() {
-        let room = |layout: Layout| match Route::of(layout) {
-            Route::Slot(class) => class.size(),
-            _ => layout.size().next_multiple_of(SLAB) + 1,
-        };
-        let mut random = fastrand::Rng::with_seed(3);
-        let mut alike = 0;
-        for _ in 0..200_000 {
-            let (most, align) = (1 << random.u32(..18), 1 << random.u32(..18));
-            let size = random.usize(1..=most);
-            let near = random.usize(size - size / 8..=size + size / 8 + 8);
-            let [a, b] = [size, near].map(|size| Layout::from_size_align(size, align).unwrap());
-            assert!(!are_alike(a, b) || room(a) == room(b), "{a:?} {b:?}");
-            alike += usize::from(are_alike(a, b));
-        }
-        assert!(alike > 50_000);
-    }
-
-    #[test]
     fn slots_and_markers_fit_and_the_reciprocal_is_exact() {
         for class in Class::all() {
-            let room = if class.is_small() { class.offset_of(0) - LINE } else { GROUP };
+            let room = if class.is_small() { class.offset_of(0) } else { GROUP };
             assert!(class.groups() * GROUP <= room);
             assert!(class.offset_of(class.slots()) <= class.slabs() * SLAB);
-            for group in (0..class.groups()).filter(|&group| class.may_prefetch(group)) {
-                assert!(
-                    class.offset_of((group + 1) * GROUP) + PREFETCH_BYTES <= class.slabs() * SLAB
-                );
-            }
+            assert!(class.refill_slots() <= class.stack_slots());
             assert!(
                 (0..class.slots()).all(|slot| class.locate(class.offset_of(slot)) == (0, slot))
             );

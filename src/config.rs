@@ -1,185 +1,115 @@
-//! The sizes of things, and every tunable.
+//! The sizes of things, and every tunable. `docs/design.md` defines the words.
 
 use core::ops::RangeInclusive;
 
-/// Whether this is loom's build, in which the sizes are tiny.
-pub const TINY: bool = cfg!(loom);
-
+/// Picks the second value in loom's build, where everything has to be tiny.
 const fn or_tiny(real: usize, tiny: usize) -> usize {
-    if TINY { tiny } else { real }
+    if cfg!(loom) { tiny } else { real }
 }
 
 // Geometry
 
-/// Markers that one scan covers, and so the most slots in a run.
+/// The markers that one scan covers.
 pub const GROUP: usize = or_tiny(64, 2);
-/// Markers that a bulk free sets at once.
+/// The markers that a bulk free sets at once.
 pub const ROW: usize = or_tiny(16, 2);
-/// Bytes in a cache line.
+/// The bytes in a cache line.
 pub const LINE: usize = 64;
-/// The smallest page size of any supported system.
+/// The smallest page size of any supported system, and the unit in which memory is counted.
 pub const PAGE: usize = or_tiny(4096, 1024);
-/// Bytes in a slab.
+/// The bytes in a slab.
 pub const SLAB: usize = or_tiny(64 << 10, 4096);
-/// Slabs that one bitmap word covers. Together they are one huge page.
+/// The slabs in a chunk, which is what one word of a segment's bitmap covers.
 pub const CHUNK_SLABS: usize = or_tiny(32, 4);
-/// Bytes in a chunk.
-pub const CHUNK: usize = CHUNK_SLABS * SLAB;
-/// Chunks in a segment.
-pub const SEGMENT_CHUNKS: usize = or_tiny(8, 2);
-/// Slabs in a segment. The first is its header.
-pub const SEGMENT_SLABS: usize = SEGMENT_CHUNKS * CHUNK_SLABS;
-/// Bytes in a segment, and its alignment.
+/// The slabs in a segment. The first of them is the segment's header.
+pub const SEGMENT_SLABS: usize = or_tiny(256, 8);
+/// The bytes in a segment, and its alignment.
 pub const SEGMENT: usize = SEGMENT_SLABS * SLAB;
 /// The most segments in a process: 2 TiB, or the whole of a 32-bit address space.
 pub const MAX_SEGMENTS: usize = or_tiny(if usize::BITS == 64 { 1 << 17 } else { 256 }, 2);
 /// The bits of a segment's address that count, with its sign. No system maps higher unasked.
-pub const ADDRESS_BITS: u32 = 50;
+pub const ADDRESS_BITS: u32 = if cfg!(target_arch = "x86_64") { 48 } else { 50 };
 
 // Size classes
 
-/// The largest small class. A small slab starts with its state and markers.
+/// The largest small class. A small slab starts with its markers.
 pub const SMALL_MAX: usize = 1 << 10;
-/// The largest medium class. A medium slab's state and markers are in its descriptor.
+/// The largest medium class. A medium slab's markers are in the segment's header.
 pub const MEDIUM_MAX: usize = 64 << 10;
-/// Classes from this size up use wide slabs.
-pub const WIDE_FROM: usize = 4 << 10;
-/// A wide slab is this many slabs, aligned as a whole, under the first one's descriptor.
+/// A class whose slots are a page or more has wide slabs, each of which is this many slabs.
 pub const WIDE_SLABS: usize = 4;
 /// The largest block of whole slabs. Anything larger is huge, and a mapping of its own.
 pub const LARGE_MAX: usize = SEGMENT / 2;
-/// loom's classes: a small one with two groups to a slab, and a medium one with one.
-pub const TINY_CLASSES: [usize; 2] = [768, 2048];
-/// Whether 56-byte requests get 64-byte slots. A panic's exception object is 56 bytes, and Rust asks
-/// for it at an alignment of 8. LLVM's unwinder for x86-64 crashes unless it has 16, and any Unix
-/// program may be linked with that one, or have it preloaded.
-pub const NO_56: bool = cfg!(all(target_arch = "x86_64", unix));
 /// The least alignment of what C's calls return, whatever its size. glibc promises as much.
 #[cfg(feature = "c")]
 pub const MALLOC_ALIGN: usize = 16;
 
-// Sweeping
-
-/// A sweep covers this many bytes before it looks back at where it began.
-pub const LOOK_BACK_BYTES: usize = 4 << 10;
-/// How far past each slot that it hands out a run prefetches.
-pub const PREFETCH_BYTES: usize = 1 << 10;
-/// An aged class moves runs of up to this many slots to its hot stack,
-pub const SHORT_RUN: usize = or_tiny(24, 1);
-/// until that has so many.
-pub const GATHERED_SLOTS: usize = or_tiny(40, 2);
-/// A class grows when its sweeps keep finding less than one slot in this many free.
-pub const YIELD_DIVISOR: usize = 6;
-/// The same for a big class, whose slack costs more.
-pub const BIG_YIELD_DIVISOR: usize = 24;
-/// A class with this many slabs is big: it takes its page faults a slab at a time, sheds its empty
-/// slabs, and may count as aged.
-pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
-/// A small slab stays hot until its heap has found this many slots in later ones.
-pub const RECENT_SLOTS: i16 = 512;
-/// A class is no longer aged once this many slabs in a row have been mostly free.
-pub const AGED_SLABS: u8 = 12;
-
-// What a heap keeps for reuse
-
-/// The most slots on the hot stack of a class of up to a line,
-pub const MANY_HOT_SLOTS: usize = 176;
-/// and on any other.
-pub const HOT_SLOTS: usize = or_tiny(72, 2);
-/// The most bytes on one hot stack.
-pub const HOT_BYTES: usize = 256 << 10;
-/// The most just-freed large blocks.
-pub const HOT_BLOCKS: usize = or_tiny(16, 1);
-/// The most bytes in those: as many as the largest has.
-pub const HOT_BLOCK_BYTES: usize = LARGE_MAX + SLAB;
-
 // Heaps
 
-/// Processors that each remember the heap that was last given up on them.
-pub const PROCESSOR_HINTS: usize = or_tiny(32, 2);
-/// Records cut from one slab.
-pub const RECORDS_PER_SLAB: usize = 2;
-/// Once this many more threads have exited than started in one round, the next purge as they go.
-pub const SPARE_HEAPS: usize = 16;
-/// The slabs of each class that they look at.
-pub const EXIT_SLABS: usize = 4;
-/// A heap that has not read the clock for this many milliseconds is emptied by upkeep.
-pub const IDLE_MS: u32 = 2 * ROUND_MS;
-/// The same, by a thread that would otherwise have to grow the process.
-pub const IDLE_WHILE_GROWING_MS: u32 = 20;
-/// Others may adopt a class's slabs once the process has grown by this many bytes since it needed one.
-pub const IDLE_GROWTH: usize = 8 << 20;
-/// After this many, a thread that is about to grow the process purges their free pages.
-pub const PURGE_GROWTH: usize = 1 << 20;
-
-// The clock
-
-/// A heap reads the clock after handing out about this many small objects.
-pub const TICK_OBJECTS: i32 = 1024;
-/// The same, in a process that has committed [`BIG_PROCESS`] bytes, and so may have much to purge.
-pub const BIG_TICK_OBJECTS: i32 = 256;
-/// See [`BIG_TICK_OBJECTS`].
-pub const BIG_PROCESS: usize = 32 << 20;
-/// What a medium or large allocation counts as, in small objects.
-pub const BIGGER_OBJECTS: i32 = 4;
-/// A heap that finds this many milliseconds gone since it last read the clock is quiet,
-pub const QUIET_MS: u32 = 10;
-/// and reads it at each of its next so many allocations.
-pub const QUIET_TICKS: u8 = 64;
-/// A thread that frees into this many parked slabs between two ticks may be about to go quiet,
-pub const ALERT_SLABS: u8 = 64;
-/// and reads the clock at each of its next so many allocations.
-pub const ALERT_TICKS: u8 = 8;
-/// A free that is reported reads the clock, in one slab in this many.
-pub const TICKING_SLABS: usize = 8;
-
-// Upkeep
-
-/// Milliseconds between rounds of upkeep.
-pub const ROUND_MS: u32 = 200;
-/// Free memory is purged after this many milliseconds by default,
-pub const DECAY_MS: u32 = 2 * ROUND_MS;
-/// or after so many times as long, as far as such memory has been needed again soon after a purge.
-pub const LONGER_DELAY: u32 = 25;
-/// The longest delay that can be set.
-pub const MAX_DECAY_MS: u32 = 10 * 3_600_000;
-/// A purge is remembered for one or two periods of this many milliseconds.
-pub const PERIOD_MS: u32 = DECAY_MS * LONGER_DELAY;
-/// Milliseconds between rounds of upkeep while the process is over its soft limit.
-pub const URGENT_ROUND_MS: u32 = 10;
-/// Reclaiming that makes no room under the limit takes one part in this many of one thread's time.
-pub const RELIEF_SHARE: usize = 4;
-/// Microseconds after which one call stops doing upkeep.
-pub const SLICE_US: u64 = 1000;
-/// Upkeep that is freeing memory takes one part in this many of one thread's time,
-pub const USEFUL_SHARE: u64 = 4;
-/// and upkeep that is finding none, one in this many.
-pub const IDLE_SHARE: u64 = 50;
-/// The most milliseconds for which upkeep that could not run makes up later.
-pub const CATCH_UP_MS: u64 = 400;
-/// Slabs that one step of scavenging inspects.
-pub const SCAVENGE_SLABS: usize = 64;
-/// Heaps that one step of scavenging, adoption or reaping visits.
-pub const SCAVENGE_HEAPS: usize = 8;
+/// The most slots on one class's stack.
+pub const STACK_SLOTS: usize = or_tiny(192, 2);
+/// The most bytes in the slots on one class's stack. A refill takes a sixteenth of that at most.
+pub const STACK_BYTES: usize = 256 << 10;
+/// A refill goes on scanning markers until it has found this many slots.
+pub const REFILL_SLOTS: usize = or_tiny(24, 1);
+/// How often a full stack may move half its slots to their markers between two refills. One more
+/// overflow shows a burst of frees, for which the markers alone are quicker.
+pub const SPILLS: u8 = or_tiny(2, 1) as u8;
+/// A class grows when its sweeps keep finding less than one slot in so many free. The first figure is
+/// for most classes. The second is for a big class, in which spare slots cost more memory.
+pub const YIELD_DIVISORS: [usize; 2] = [6, 24];
+/// A class with this many slabs is big. It takes its page faults a whole slab at a time.
+pub const BIG_CLASS_SLABS: usize = or_tiny(16, 3);
+/// The most freed large blocks that a heap keeps for itself.
+pub const CACHED_BLOCKS: usize = or_tiny(16, 1);
+/// The other heaps that a thread looks into as it searches for a slab to adopt or a dead thread's heap.
+pub const SEARCHED_HEAPS: usize = 16;
 
 // Large and huge blocks
 
-/// Segments whose holes turn out not to fit, after which a search goes on to longer holes.
+/// A search for adjacent slabs goes on to longer holes after this many segments have had none that fits.
 pub const FIT_MISSES: usize = 4;
-/// Freed huge blocks kept for reuse until they are purged.
-pub const HUGE_KEPT: usize = or_tiny(32, 1);
-/// A larger block than this is kept only once such blocks have been needed again.
-pub const HUGE_KEPT_MAX: usize = 64 << 20;
-/// One in this many kept blocks that are zeroed by hand is watched, to see whether that still pays.
-pub const ZEROED_PER_PROBE: usize = 64;
-/// Free slabs make way for a huge block, except for at least so many bytes; and the reverse. Memory
-/// that keeps being needed again raises that, up to the other end.
-pub const SPARED_BYTES: RangeInclusive<usize> = 16 << 20..=128 << 20;
-/// A segment that has been full and resident for this many milliseconds is offered huge pages.
-pub const HUGE_PAGES_AFTER_MS: u32 = 2000;
+/// The most freed huge blocks that wait to be reused or purged.
+pub const HUGE_KEPT: usize = or_tiny(256, 2);
+
+// Upkeep
+
+/// A busy thread reads the clock each time that it has allocated this many bytes.
+pub const TICK_BYTES: usize = 64 << 10;
+/// The milliseconds from the start of one round of upkeep to the start of the next.
+pub const ROUND_MS: u32 = 200;
+/// The milliseconds for which memory stays free before it is purged, by default.
+pub const PURGE_DELAY_MS: u32 = 400;
+/// Memory that has been needed again soon after a purge stays for this many times as long.
+pub const LONGER_DELAY: u32 = 25;
+/// The most bytes that stay, for that reason, while memory of another kind is being committed.
+pub const SPARED_BYTES: usize = 72 << 20;
+/// The microseconds after which a slice of upkeep ends.
+pub const SLICE_US: u64 = 1250;
+/// Time in which upkeep finds no memory counts this many times towards the end of the slice.
+pub const FRUITLESS_FACTOR: u64 = 12;
+/// The milliseconds between two slices.
+pub const REST_MS: u32 = 10;
+/// The steps that a thread spends on looking for empty slabs before it grows the process.
+pub const GROWTH_STEPS: usize = 32;
+/// The longest that a `Reclaimer` sleeps, in milliseconds.
+pub const LONGEST_SLEEP_MS: u32 = 1000;
+
+// The soft limit
+
+/// Percentages of the limit. Live data above the second puts a process over the limit, and its excess
+/// is then what lies above the first.
+pub const LIVE_PERCENT: RangeInclusive<usize> = 75..=80;
+/// The slabs whose markers are read to estimate the live data.
+pub const ESTIMATE_SLABS: usize = 1024;
+/// Work that the limit calls for is not repeated for this many times as long as it took, or until one
+/// slab in this many has seen a free.
+pub const BACKOFF: usize = 16;
 
 // Rings
 
+/// How far past each slot that it hands out a ring prefetches.
+pub const PREFETCH_BYTES: usize = 1 << 10;
 /// How often a thread tries again for a cell that another has claimed.
 pub const PATIENCE: usize = or_tiny(1024, 1);
 /// Heaps are numbered from one to below this, and later ones get zero. A ring has a lane for each.

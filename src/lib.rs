@@ -22,16 +22,13 @@ mod class;
 mod slab;
 
 #[cfg(not(granule_fallback))]
-mod backend;
-
-#[cfg(not(granule_fallback))]
-mod record;
-
-#[cfg(not(granule_fallback))]
-mod pool;
+mod pages;
 
 #[cfg(not(granule_fallback))]
 mod heap;
+
+#[cfg(not(granule_fallback))]
+mod reclaim;
 
 #[cfg_attr(granule_fallback, allow(dead_code))]
 mod gate;
@@ -43,7 +40,7 @@ mod ring;
 mod profiler;
 
 #[cfg_attr(granule_fallback, path = "fallback/mod.rs")]
-mod process;
+mod global;
 
 mod api;
 
@@ -54,11 +51,13 @@ pub use api::boxed::Box;
 pub use api::c;
 pub use api::container::container_limit;
 pub use api::control::{
-    Reclaimer, over_limit, set_huge_pages, set_purge_delay, set_soft_limit, trim,
+    Reclaimer, excess_bytes, over_limit, set_huge_pages, set_purge_delay, set_soft_limit, trim,
 };
 pub use api::global::Granule;
 #[cfg(feature = "profile")]
 pub use api::profile;
 pub use api::ring::{Full, Ring};
-pub use api::stats::{ClassStats, allocated_bytes, class_stats, stats};
+pub use api::stats::{
+    ClassStats, allocated_bytes, audit, class_stats, stats, thread_allocated_bytes,
+};
 pub use types::{BlockUse, ClassUse, HugePages, RingError, RingStats, Stats};

@@ -1,7 +1,7 @@
 //! `allocator-api2`'s `Allocator`, so that single collections can live in granule.
 
 use super::{dangling, global::Granule};
-use crate::process;
+use crate::global;
 use crate::types::Limit;
 use allocator_api2::alloc::{AllocError, Allocator};
 use core::alloc::Layout;
@@ -22,19 +22,19 @@ fn block(
 unsafe impl Allocator for Granule {
     #[inline]
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        block(layout, || process::alloc(layout, Limit::Ignore))
+        block(layout, || global::alloc(layout, Limit::Ignore))
     }
 
     #[inline]
     fn allocate_zeroed(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        block(layout, || process::alloc_zeroed(layout))
+        block(layout, || global::alloc_zeroed(layout, Limit::Ignore))
     }
 
     #[inline]
     unsafe fn deallocate(&self, ptr: NonNull<u8>, layout: Layout) {
         if layout.size() != 0 {
-            // SAFETY: the caller gives up the block, and one with a size came from `process`.
-            unsafe { process::dealloc(ptr.as_ptr(), layout) }
+            // SAFETY: the caller gives up the block, and one with a size came from `global`.
+            unsafe { global::dealloc(ptr.as_ptr(), layout) }
         }
     }
 
@@ -48,8 +48,8 @@ unsafe impl Allocator for Granule {
         if old.size() == 0 {
             return self.allocate(new);
         }
-        // SAFETY: the caller's block has a size, so it came from `process`, with the layout `old`.
-        block(new, || unsafe { process::realloc(ptr.as_ptr(), old, new) })
+        // SAFETY: the caller's block has a size, so it came from `global`, with the layout `old`.
+        block(new, || unsafe { global::realloc(ptr.as_ptr(), old, new) })
     }
 
     #[inline]
@@ -81,7 +81,7 @@ unsafe impl Allocator for Granule {
             if new.size() == 0 {
                 self.deallocate(ptr, old);
             }
-            block(new, || process::realloc(ptr.as_ptr(), old, new))
+            block(new, || global::realloc(ptr.as_ptr(), old, new))
         }
     }
 }

@@ -4,7 +4,7 @@ use super::boxed::Box;
 use super::ring::Full;
 use crate::config::MEDIUM_MAX;
 use crate::gate::MAX_PLACES;
-use crate::process::{self, RawBounded};
+use crate::global::{self, RawBounded};
 use crate::types::{Limit, RingError};
 use core::alloc::Layout;
 use core::fmt;
@@ -62,7 +62,7 @@ impl<T> BoundedRing<T> {
             0 => Err(RingError::TypeHasNoSize),
             size if size > MEDIUM_MAX => Err(RingError::TypeTooLarge),
             _ if objects > MAX_PLACES => Err(RingError::CapacityOverflow),
-            _ => process::new_bounded(Layout::new::<T>(), objects, limit),
+            _ => global::new_bounded(Layout::new::<T>(), objects, limit),
         };
         Ok(BoundedRing { raw: raw?, makes: PhantomData })
     }
@@ -126,7 +126,7 @@ impl<T> BoundedRing<T> {
     unsafe fn place(&self, value: T) -> Box<T> {
         loop {
             // SAFETY: the ring was built for this layout, and we have a place for the slot.
-            match unsafe { process::ring_alloc(self.raw.ring(), Layout::new::<T>()) } {
+            match unsafe { global::ring_alloc(self.raw.ring(), Layout::new::<T>()) } {
                 // SAFETY: the memory is ours, and for a `T`.
                 Some(memory) => return unsafe { Box::write(memory, value) },
                 // A place means that a slot is free, but another allocation is hiding it just now.

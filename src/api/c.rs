@@ -4,7 +4,7 @@
 //! A *block* here is null, or a live allocation from one of these calls.
 
 use crate::config::MALLOC_ALIGN;
-use crate::process::bare::{self, Request};
+use crate::global::bare::{self, Request};
 use crate::sys::os;
 use crate::types::Limit;
 use core::ffi::{c_int, c_void};

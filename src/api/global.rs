@@ -1,7 +1,7 @@
 //! [`Granule`]: the handle to the process's heap, and its raw calls.
 
 use super::dangling;
-use crate::process;
+use crate::global;
 use crate::types::Limit;
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
@@ -54,7 +54,7 @@ impl Granule {
             out.fill(dangling(layout).as_ptr());
             return out.len();
         }
-        process::alloc_bulk(layout, out)
+        global::alloc_bulk(layout, out)
     }
 
     /// Frees objects of one layout, in any order. It is fastest where neighbours in `ptrs` are
@@ -66,34 +66,34 @@ impl Granule {
     pub unsafe fn dealloc_bulk(&self, layout: Layout, ptrs: &[*mut u8]) {
         if layout.size() != 0 {
             // SAFETY: the caller gives up these allocations of this layout.
-            unsafe { process::dealloc_bulk(layout, ptrs) }
+            unsafe { global::dealloc_bulk(layout, ptrs) }
         }
     }
 }
 
-// SAFETY: `process` returns memory that fits the layout and is the caller's alone until it is freed,
+// SAFETY: `global` returns memory that fits the layout and is the caller's alone until it is freed,
 // and never unwinds.
 unsafe impl GlobalAlloc for Granule {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        or_null(process::alloc(layout, Limit::Ignore))
+        or_null(global::alloc(layout, Limit::Ignore))
     }
 
     #[inline(always)]
     unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {
-        // SAFETY: the caller gives up memory that a handle, and so `process`, made with this layout.
-        unsafe { process::dealloc(ptr, layout) }
+        // SAFETY: the caller gives up memory that a handle, and so `global`, made with this layout.
+        unsafe { global::dealloc(ptr, layout) }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        or_null(process::alloc_zeroed(layout))
+        or_null(global::alloc_zeroed(layout, Limit::Ignore))
     }
 
     #[inline]
     unsafe fn realloc(&self, ptr: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         let new = Layout::from_size_align(new_size, layout.align()).ok();
-        // SAFETY: the caller owns memory that `process` made with this layout, and keeps it on failure.
-        or_null(new.and_then(|new| unsafe { process::realloc(ptr, layout, new) }))
+        // SAFETY: the caller owns memory that `global` made with this layout, and keeps it on failure.
+        or_null(new.and_then(|new| unsafe { global::realloc(ptr, layout, new) }))
     }
 }

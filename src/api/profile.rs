@@ -11,7 +11,7 @@
 //!
 //! It sees all that granule allocates, except the slots of rings.
 
-use crate::process;
+use crate::global;
 use std::io;
 
 /// Starts to sample allocations, one in every `mean_bytes` on average, or changes that rate. Zero
@@ -19,12 +19,12 @@ use std::io;
 ///
 /// What was allocated before is not seen. Samples from an earlier start are kept.
 pub fn start(mean_bytes: usize) {
-    process::set_sampling(mean_bytes.max(1));
+    global::set_sampling(mean_bytes.max(1));
 }
 
 /// Stops taking samples. Those that were taken stay in the profile, and are in use until they are freed.
 pub fn stop() {
-    process::set_sampling(0);
+    global::set_sampling(0);
 }
 
 /// Returns the profile as gzipped pprof, with the values `inuse_space`, `inuse_objects`, `alloc_space`
@@ -36,5 +36,5 @@ pub fn stop() {
 /// On the portable fallback, which has no profiler. Also in a child that was forked while another
 /// thread was stuck in a dump.
 pub fn dump_pprof() -> io::Result<Vec<u8>> {
-    process::dump_profile()
+    global::dump_profile()
 }

@@ -2,7 +2,7 @@
 
 use super::{boxed::Box, dangling};
 use crate::config::MEDIUM_MAX;
-use crate::process::{self, RawRing};
+use crate::global::{self, RawRing};
 use crate::types::{Limit, RingError, RingStats};
 use core::alloc::Layout;
 use core::fmt;
@@ -64,7 +64,7 @@ impl<T> Ring<T> {
     fn build(objects: usize, limit: Limit) -> Result<Ring<T>, RingError> {
         let slots = match size_of::<T>() {
             0 => None,
-            1..=MEDIUM_MAX => Some(process::new_ring(Layout::new::<T>(), objects, limit)?),
+            1..=MEDIUM_MAX => Some(global::new_ring(Layout::new::<T>(), objects, limit)?),
             _ => return Err(RingError::TypeTooLarge),
         };
         Ok(Ring { slots, makes: PhantomData })
@@ -99,7 +99,7 @@ impl<T> Ring<T> {
             return Some(dangling(layout));
         }
         // SAFETY: a ring whose type has a size has slots, which were built for this layout.
-        unsafe { process::ring_alloc(self.slots.as_ref().unwrap_unchecked(), layout) }
+        unsafe { global::ring_alloc(self.slots.as_ref().unwrap_unchecked(), layout) }
     }
 
     /// The ring's size and history.

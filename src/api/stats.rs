@@ -1,7 +1,7 @@
 //! What an operator can see of the heap.
 
 use crate::class::CLASSES;
-use crate::process;
+use crate::global;
 use crate::types::{BlockUse, ClassUse, Stats};
 use core::fmt;
 
@@ -13,10 +13,11 @@ use core::fmt;
 /// assert!(granule::stats().committed_bytes >= buffer.len());
 /// ```
 pub fn stats() -> Stats {
-    process::stats()
+    global::stats()
 }
 
-/// The use of every size class, from [`class_stats`]. It prints as a table of those in use.
+/// The use of every size class, from [`class_stats`]. It prints as a table of those in use. The column
+/// `wasted` has the bytes of the free slots, which is the most that fragmentation can cost in that class.
 #[derive(Clone, Debug)]
 pub struct ClassStats([ClassUse; CLASSES], [BlockUse; 2]);
 
@@ -39,9 +40,9 @@ impl ClassStats {
 
 impl fmt::Display for ClassStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:>6} {:>8} {:>12} {:>12}", "size", "slabs", "live", "free")?;
+        writeln!(f, "{:>6} {:>8} {:>12} {:>12} {:>14}", "size", "slabs", "live", "free", "wasted")?;
         for ClassUse { size, slabs, live, free } in self.iter().filter(|class| class.slabs > 0) {
-            writeln!(f, "{size:>6} {slabs:>8} {live:>12} {free:>12}")?;
+            writeln!(f, "{size:>6} {slabs:>8} {live:>12} {free:>12} {:>14}", free * size)?;
         }
         for (name, BlockUse { blocks, bytes }) in [("large", self.large()), ("huge", self.huge())] {
             if blocks > 0 {
@@ -64,7 +65,7 @@ impl fmt::Display for ClassStats {
 /// println!("{classes}");
 /// ```
 pub fn class_stats() -> ClassStats {
-    ClassStats(process::class_use(), process::block_use())
+    ClassStats(global::class_use(), global::block_use())
 }
 
 /// The bytes that the program holds now. An object of up to 64 KiB counts as its size class.
@@ -81,4 +82,34 @@ pub fn allocated_bytes() -> usize {
     let classes = class_stats();
     let in_slots: usize = classes.iter().map(|class| class.live * class.size).sum();
     in_slots + classes.large().bytes + classes.huge().bytes
+}
+
+/// All the bytes that the calling thread has asked for, exactly. It never falls, and a `realloc` counts
+/// its whole new size. Requests that fail do not count, and nor do the slots of rings.
+///
+/// The difference across a piece of code is what that code allocated. A server can charge that to a request,
+/// and a test can assert that there was none. In an async task, take the difference between two awaits.
+///
+/// ```
+/// let before = granule::thread_allocated_bytes();
+/// let mut message = granule::Box::new([0u8; 41]);
+/// assert_eq!(granule::thread_allocated_bytes() - before, 41);
+///
+/// let before = granule::thread_allocated_bytes();
+/// message.sort_unstable();
+/// assert_eq!(granule::thread_allocated_bytes(), before, "sorting allocated");
+/// ```
+pub fn thread_allocated_bytes() -> u64 {
+    global::thread_allocated_bytes()
+}
+
+/// Checks the whole heap against granule's accounting equations, and names the first that does not hold.
+/// This is for granule's own tests, and is no stable interface.
+///
+/// # Safety
+/// No other thread uses granule meanwhile.
+#[doc(hidden)]
+pub unsafe fn audit() -> Result<(), &'static str> {
+    // SAFETY: the caller makes the same promise.
+    unsafe { global::audit() }
 }

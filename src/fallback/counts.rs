@@ -2,8 +2,10 @@
 //! does not say what it holds.
 
 use crate::class::{CLASSES, Class, Route};
+use crate::config::LIVE_PERCENT;
 use crate::types::{BlockUse, ClassUse, HugePages, Limit, Stats};
 use core::alloc::Layout;
+use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -14,6 +16,8 @@ static LIMIT_HITS: AtomicUsize = AtomicUsize::new(0);
 static LIVE: [AtomicUsize; CLASSES] = [const { AtomicUsize::new(0) }; CLASSES];
 /// The number and the bytes of the large blocks, and of the huge ones.
 static BLOCKS: [[AtomicUsize; 2]; 2] = [const { [const { AtomicUsize::new(0) }; 2] }; 2];
+
+thread_local!(static ASKED: Cell<u64> = const { Cell::new(0) });
 
 /// Counts an allocation as made, or with a `sign` of -1 as freed.
 #[inline]
@@ -48,6 +52,7 @@ pub fn counted(
         PEAK.fetch_max(bytes, Relaxed);
     }
     count(layout, 1);
+    let _ = ASKED.try_with(|asked| asked.set(asked.get().wrapping_add(layout.size() as u64)));
     Some(ptr)
 }
 
@@ -63,9 +68,37 @@ pub fn trim() -> usize {
     0
 }
 
-/// Has no upkeep to do, and leaves none.
-pub fn tidy() -> bool {
-    false
+/// Has no upkeep to do, and lets the caller sleep.
+pub fn tidy(period: core::time::Duration) -> core::time::Duration {
+    period.max(core::time::Duration::from_millis(1))
+}
+
+/// Does nothing, since [`tidy`] did nothing.
+pub fn stop_tidying() {}
+
+/// Has no equations to check.
+///
+/// # Safety
+/// Nothing is required here.
+pub unsafe fn audit() -> Result<(), &'static str> {
+    Ok(())
+}
+
+/// All the bytes that this thread has asked for.
+pub fn thread_allocated_bytes() -> u64 {
+    ASKED.try_with(Cell::get).unwrap_or(0)
+}
+
+/// What lies above the share of the limit that a process should come down to, if it is over the limit.
+pub fn excess_bytes() -> usize {
+    let target = LIMIT.load(Relaxed) / 100 * LIVE_PERCENT.start();
+    if over_limit() { BYTES.load(Relaxed).saturating_sub(target) } else { 0 }
+}
+
+/// Calls `work`. No profile is written here, so nothing needs excusing.
+#[cfg(feature = "profile")]
+pub fn outside_limit<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
 /// Sets or removes the soft limit.

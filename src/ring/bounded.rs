@@ -1,11 +1,12 @@
 //! The untyped bounded ring: a ring behind a gate.
 //!
-//! Its slabs have the `COUNTED` flag, and the gate as their owner, for as long as any slot in them is
+//! Its slabs have the `COUNTED` flag, and point to the gate, for as long as any slot in them is
 //! live. A free sets its marker before it gives up its place, so whoever has a place has a slot.
 
 use super::{RawRing, Slabs};
 use crate::gate::{Arc, Gate};
 use crate::slab::{Hook, Slot};
+use crate::sys::sync::Relaxed;
 
 /// A ring whose frees each give up a place in a gate.
 pub struct RawBounded {
@@ -20,7 +21,7 @@ impl RawBounded {
         assert!(ring.watch.is_none() && ring.turns.is_unused());
         let gate = Arc::new(Gate::new(objects));
         for state in ring.slabs.states() {
-            state.owner.set(Arc::as_ptr(&gate).expose_provenance());
+            state.ring.store(Arc::as_ptr(&gate).cast_mut().cast(), Relaxed);
             state.hook(Hook::Counted);
         }
         RawBounded { ring, gate }
@@ -44,9 +45,9 @@ impl RawBounded {
     /// The slot's slab has the `COUNTED` flag.
     #[inline(never)]
     pub unsafe fn free(slot: Slot) {
-        let gate = core::ptr::with_exposed_provenance(slot.state().owner.get());
+        let gate = slot.state().ring.load(Relaxed).cast();
         slot.mark();
-        // SAFETY: the slot was live when we read its slab's owner, so that is the gate in which it had
+        // SAFETY: the slot was live when we read its slab's pointer, so that is the gate in which it had
         // a place. The ring keeps the gate until it closes it.
         unsafe { Gate::<Slabs>::leave_raw(gate) };
     }

@@ -6,8 +6,7 @@
 
 use crate::class::Class;
 use crate::config::{GROUP, PATIENCE};
-use crate::slab::run::Run;
-use crate::slab::{HeldSlab, SlotGroup};
+use crate::slab::{HeldSlab, Run, SlotGroup};
 use crate::sys::bits::low_bits;
 use crate::sys::sync::{Acquire, AtomicBool, Relaxed, Release};
 
@@ -15,8 +14,6 @@ use crate::sys::sync::{Acquire, AtomicBool, Relaxed, Release};
 pub struct Cell {
     slots: SlotGroup,
     mask: u64,
-    /// Whether a run of the whole cell may prefetch.
-    may_prefetch: bool,
     claimed: AtomicBool,
 }
 
@@ -40,7 +37,6 @@ impl Cell {
             // SAFETY: the slab has this group, and is held while the cell is used.
             slots: unsafe { slab.slots(class, first / GROUP) },
             mask: low_bits(len) << (first % GROUP),
-            may_prefetch: class.may_prefetch(first / GROUP),
             claimed: AtomicBool::new(false),
         }
     }
@@ -67,7 +63,7 @@ impl Cell {
         if free == 0 {
             return Err(Miss::Full);
         }
-        Ok((run.prefetching(self.may_prefetch && free == u64::MAX), self.mask & !free))
+        Ok((run, self.mask & !free))
     }
 
     #[inline(always)]

@@ -1,22 +1,27 @@
 //! Lanes: what a ring keeps for each heap.
 //!
-//! A lane belongs to the lessee of the heap with its number (rule 8). Only a few lanes have a
+//! A lane belongs to the owner of the heap with its number (rule 8). Only a few lanes have a
 //! *grant*, which lets them hold a run back, since the ring needs spare slots for each. A lane that
 //! finds none left takes over the grant of a heap whose thread has exited, under that heap's lease.
 
 use super::turns::Cursor;
+use crate::class::Class;
 use crate::config::{ASK_EVERY, HEAP_NUMBERS};
-use crate::record::Record;
-use crate::record::registry::{Bookmark, Registry};
-use crate::slab::run::{Run, Runs};
-use crate::sys::sync::{Cell, Relaxed, hint};
+use crate::heap::{Bookmark, Heap, Registry};
+use crate::slab::Run;
+use crate::sys::prefetch;
+use crate::sys::sync::{AtomicUsize, Cell, Relaxed, hint, unlikely};
+use core::ptr::NonNull;
 
 /// One heap's part of a ring. Lane zero stands for every heap without a number, and has no grant.
 #[derive(Default)]
 #[repr(align(64))]
 pub struct Lane {
     /// The slots that it holds back.
-    pub run: Runs<1>,
+    left: Cell<u64>,
+    base: Cell<*mut u8>,
+    /// How far past each of those to prefetch. Zero saves a branch, and asks for the slot itself.
+    ahead: Cell<usize>,
     /// Its place in the ring.
     pub cursor: Cursor,
     /// Live slots that it has passed.
@@ -28,13 +33,52 @@ pub struct Lane {
     ask_in: Cell<u16>,
 }
 
+impl Lane {
+    /// Hands out the lowest slot that the lane holds back. It writes nothing if there is none.
+    ///
+    /// # Safety
+    /// `class` is the ring's. The caller has the lane's lease, or the lane has never had a grant.
+    #[inline(always)]
+    pub unsafe fn pop(&self, class: Class) -> Option<NonNull<u8>> {
+        if self.left.get() == 0 {
+            unlikely();
+            return None;
+        }
+        let mut run = self.take_run();
+        // SAFETY: a lane's run is of the ring's class.
+        let slot = unsafe { run.pop(class) }?;
+        self.left.set(run.into_parts().0);
+        prefetch::for_write(slot.addr().get(), self.ahead.get());
+        Some(slot)
+    }
+
+    /// Takes all the slots that the lane holds back.
+    #[inline(always)]
+    pub fn take_run(&self) -> Run {
+        // SAFETY: these are the parts of a run that the lane owned, and it now forgets the slots.
+        unsafe { Run::from_parts(self.left.replace(0), self.base.get()) }
+    }
+
+    /// Has an empty lane hold a run back, and prefetch so many bytes past each of its slots.
+    #[inline(always)]
+    pub fn hold(&self, run: Run, ahead: usize) {
+        let (left, base) = run.into_parts();
+        self.left.set(left);
+        self.base.set(base);
+        self.ahead.set(ahead);
+    }
+}
+
+// SAFETY: the slots that a lane holds back are tied to no thread.
+unsafe impl Send for Lane {}
+
 /// The lanes of one ring.
 pub struct Lanes {
     lanes: Box<[Lane; HEAP_NUMBERS]>,
     /// For each grant, the heap that has it.
     holders: Vec<Bookmark>,
     /// How many of them have been given out.
-    granted: hint::AtomicUsize,
+    granted: AtomicUsize,
 }
 
 impl Lanes {
@@ -45,7 +89,7 @@ impl Lanes {
         lanes.resize_with(HEAP_NUMBERS, Lane::default);
         holders.try_reserve_exact(grants).ok()?;
         holders.resize_with(grants, Bookmark::default);
-        Some(Lanes { lanes: lanes.try_into().ok()?, holders, granted: hint::AtomicUsize::new(0) })
+        Some(Lanes { lanes: lanes.try_into().ok()?, holders, granted: AtomicUsize::new(0) })
     }
 
     /// The lane with this number.
@@ -68,21 +112,21 @@ impl Lanes {
     /// Whether the heap's lane has a grant.
     ///
     /// # Safety
-    /// The caller has the lease on `record`.
+    /// The caller has the lease on `heap`.
     #[inline(always)]
-    pub unsafe fn has_grant(&self, record: &Record) -> bool {
-        self.at(record.number.get()).grant.get().is_some()
+    pub unsafe fn has_grant(&self, heap: &Heap) -> bool {
+        self.at(heap.number()).grant.get().is_some()
     }
 
     /// Tries to get the heap's lane a grant. Returns the run that was held back under it.
     ///
     /// # Safety
-    /// The caller has the lease on `record`. Every heap that uses these lanes is one of `heaps`.
-    pub unsafe fn ask(&self, record: &'static Record, heaps: &Registry) -> Option<Run> {
-        if record.number.get() == 0 {
+    /// The caller has the lease on `heap`. Every heap that uses these lanes is one of `heaps`.
+    pub unsafe fn ask(&self, heap: &'static Heap, heaps: &Registry) -> Option<Run> {
+        if heap.number() == 0 {
             return None;
         }
-        let lane = self.at(record.number.get());
+        let lane = self.at(heap.number());
         if let Some(left) = lane.ask_in.get().checked_sub(1) {
             lane.ask_in.set(left);
             return None;
@@ -94,7 +138,7 @@ impl Lanes {
             lane.ask_in.set(ASK_EVERY);
             return None;
         };
-        self.holders[usize::from(grant)].set(Some(record));
+        self.holders[usize::from(grant)].set(Some(heap));
         lane.grant.set(Some(grant));
         Some(run)
     }
@@ -102,23 +146,23 @@ impl Lanes {
     /// Takes the grant and the run of a heap that no thread has.
     #[cold]
     fn revoke(&self, heaps: &Registry) -> Option<(u8, Run)> {
-        if self.holders.iter().filter_map(Bookmark::get).all(Record::is_leased) {
+        if self.holders.iter().filter_map(Bookmark::get).all(Heap::is_leased) {
             return None;
         }
-        // The registry picks the record, so the wrong ones stay leased until the right one comes.
+        // The registry picks the heap, so the wrong ones stay leased until the right one comes.
         let (mut leased, mut revoked) = ([None; HEAP_NUMBERS], None);
         for place in &mut leased {
             *place = heaps.lease();
-            let Some(record) = place.filter(|record| record.number.get() != 0) else { break };
-            let lane = self.at(record.number.get());
+            let Some(heap) = place.filter(|heap| heap.number() != 0) else { break };
+            let lane = self.at(heap.number());
             if let Some(grant) = lane.grant.take() {
-                revoked = Some((grant, lane.run.at(0).take()));
+                revoked = Some((grant, lane.take_run()));
                 break;
             }
         }
-        for record in leased.into_iter().flatten() {
-            // SAFETY: we have just leased the record, and have not entered it.
-            unsafe { heaps.end_lease(record) };
+        for heap in leased.into_iter().flatten() {
+            // SAFETY: we have just leased the heap, and have not entered it.
+            unsafe { heaps.end_lease(heap) };
         }
         revoked
     }

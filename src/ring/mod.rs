@@ -10,10 +10,11 @@ mod watch;
 pub use bounded::RawBounded;
 
 use crate::class::Class;
-use crate::config::{GROUP, RING_GRANTS, RING_RUN_BYTES, SEARCH_CELLS, SLACK_DIVISOR};
+use crate::config::{
+    GROUP, PREFETCH_BYTES, RING_GRANTS, RING_RUN_BYTES, SEARCH_CELLS, SLACK_DIVISOR,
+};
 use crate::gate::Arc;
-use crate::record::Record;
-use crate::record::registry::Registry;
+use crate::heap::{Heap, Registry};
 use crate::slab::{HeldSlab, Home, Hook, Slot, State};
 use crate::sys::sync::Relaxed;
 use crate::types::RingStats;
@@ -68,14 +69,13 @@ impl Slabs {
         self.held[index].state()
     }
 
-    fn states(&self) -> impl Iterator<Item = &State> {
+    fn states(&self) -> impl Iterator<Item = &'static State> {
         self.held.iter().map(HeldSlab::state)
     }
 
     fn give_up(heir: &'static Home, slab: HeldSlab) {
         drop(Watch::release(slab.state()));
         slab.state().unhook(Hook::Counted);
-        slab.state().owner.set(0);
         // SAFETY: the heir is a home for the class of its slabs.
         unsafe { slab.move_to(Some(heir)) };
         slab.go_home();
@@ -141,7 +141,7 @@ impl RawRing {
         if plan.is_watched {
             let watch = watch.insert(Arc::new(Watch::new(slabs.held.iter().map(HeldSlab::addr))?));
             for state in slabs.states() {
-                state.owner.set(Arc::as_ptr(watch).expose_provenance());
+                state.ring.store(Arc::as_ptr(watch).cast_mut().cast(), Relaxed);
             }
         }
         Some(RawRing { class, plan, turns: Turns::new(cells.len()), cells, lanes, watch, slabs })
@@ -160,37 +160,39 @@ impl RawRing {
     /// Hands out a slot that this heap has already reserved.
     ///
     /// # Safety
-    /// `class` is the ring's. The caller has the lease on `record`, or nobody ever has. If the
+    /// `class` is the ring's. The caller has the lease on `heap`, or nobody ever has. If the
     /// ring is a bounded one's, the caller has taken a place for the slot.
     #[inline(always)]
-    pub unsafe fn pop(&self, record: &Record, class: Class) -> Option<NonNull<u8>> {
-        // SAFETY: a lane's run is of the ring's class, and only its heap's lessee writes to it.
-        unsafe { self.lanes.at(record.number.get()).run.at(0).pop(class) }
+    pub unsafe fn pop(&self, heap: &Heap, class: Class) -> Option<NonNull<u8>> {
+        // SAFETY: a lane's run is of the ring's class, and only its heap's owner writes to it.
+        unsafe { self.lanes.at(heap.number()).pop(class) }
     }
 
     /// Hands out a slot, and reserves the rest of its cell if this heap's lane may hold it.
     ///
     /// # Safety
-    /// The caller has the lease on `record`. Every heap that uses the ring is one of `heaps`. If the
+    /// The caller has the lease on `heap`. Every heap that uses the ring is one of `heaps`. If the
     /// ring is a bounded one's, the caller has taken a place for the slot.
     #[inline(always)]
-    pub unsafe fn alloc(&self, record: &'static Record, heaps: &Registry) -> Option<NonNull<u8>> {
-        let (number, class) = (record.number.get(), self.class);
-        let (lane, run) = (self.lanes.at(number), self.lanes.at(number).run.at(0));
+    pub unsafe fn alloc(&self, heap: &'static Heap, heaps: &Registry) -> Option<NonNull<u8>> {
+        let (number, class) = (heap.number(), self.class);
+        let lane = self.lanes.at(number);
         // SAFETY: the lease makes the lane ours, or it is lane zero and stays empty. Every
         // run here is of the ring's class.
         unsafe {
-            if !self.lanes.has_grant(record) {
-                match self.lanes.ask(record, heaps) {
-                    Some(inherited) => run.fill(inherited),
+            if !self.lanes.has_grant(heap) {
+                match self.lanes.ask(heap, heaps) {
+                    Some(inherited) => lane.hold(inherited, 0),
                     None => return self.alloc_singly(number),
                 }
             }
-            run.pop(class).or_else(|| {
+            lane.pop(class).or_else(|| {
                 let next = self.reserve(number, u64::MAX)?;
                 // The next sector may be another lane's.
                 let owns_next = lane.cursor.has_more() || self.lanes.has_one_grant();
-                run.fill_and_pop(if owns_next { next } else { next.prefetching(false) }, class)
+                let ahead = if owns_next && next.is_whole() { PREFETCH_BYTES } else { 0 };
+                lane.hold(next, ahead);
+                lane.pop(class)
             })
         }
     }
@@ -209,7 +211,7 @@ impl RawRing {
     fn empty_lanes(&mut self) {
         for lane in self.lanes.iter() {
             // SAFETY: the run is of the ring's class, and no other thread is using the ring.
-            unsafe { lane.run.at(0).take().release(self.class) };
+            unsafe { lane.take_run().release(self.class) };
         }
     }
 
@@ -236,7 +238,7 @@ impl Drop for RawRing {
 /// Frees a slot whose slab had a ring's hook a moment ago.
 #[inline(always)]
 pub fn free(slot: Slot) {
-    if slot.state().flags().have(Hook::Counted) {
+    if slot.state().get().has(Hook::Counted) {
         // SAFETY: we have just seen the flag, and it stays while the slot is live.
         unsafe { RawBounded::free(slot) }
     } else {

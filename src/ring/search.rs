@@ -6,7 +6,7 @@ use super::lanes::Lane;
 use super::watch::Watch;
 use crate::config::PATROL;
 use crate::gate::Arc;
-use crate::slab::run::Run;
+use crate::slab::Run;
 use crate::sys::sync::Relaxed;
 use core::ops::Range;
 
@@ -89,7 +89,7 @@ impl RawRing {
                 Err(miss) => miss,
             };
             if miss == Miss::Full {
-                // SAFETY: the ring made the watch the owner of its slabs, and releases each as it
+                // SAFETY: the ring pointed its slabs to the watch, and releases each as it
                 // gives the slab up.
                 unsafe { Watch::put_to_sleep(watch, slab, self.slabs.state(slab)) };
                 let again = self.scan(cells, more);

@@ -4,7 +4,7 @@
 //! flag, and looks once more. The free that clears the flag sets its marker and then the bit.
 //! Setting the bit is Release and clearing it Acquire, so that last look sees the marker of any free
 //! whose bit it has cleared. A free that read the flags before the slab fell asleep, and sets its
-//! marker after the look, goes unnoticed (rule 4) until the slab's next free or the ring's patrol.
+//! marker after the look, goes unnoticed (rule 10) until the slab's next free or the ring's patrol.
 //!
 //! A set flag owns one count of the watch's `Arc`, which goes to whoever clears the flag. So a free
 //! can finish while the ring is dropped.
@@ -68,7 +68,7 @@ impl Watch {
     /// Has searches pass over a slab until its next free. The caller must look at it once more.
     ///
     /// # Safety
-    /// The state is that slab's. Its owner is the exposed [`Arc::as_ptr`] of `watch`, and stays so
+    /// The state is that slab's. Its `ring` is the [`Arc::as_ptr`] of `watch`, and stays so
     /// until [`Watch::release`] has been called for it.
     pub unsafe fn put_to_sleep(watch: &Arc<Watch>, slab: usize, state: &State) {
         let bit = 1 << (slab % 64);
@@ -83,9 +83,9 @@ impl Watch {
 
     /// Clears a slab's flag. If it was set, returns the count that it owned.
     pub fn release(state: &State) -> Option<Arc<Watch>> {
-        // Once the flag is clear, the ring may give the slab to another owner.
-        let watch = core::ptr::with_exposed_provenance(state.owner.get());
-        // SAFETY: only `put_to_sleep` sets the flag. So the owner was the watch, and its count is ours.
+        // Once the flag is clear, the ring may give the slab to another ring.
+        let watch = state.ring.load(Relaxed).cast();
+        // SAFETY: only `put_to_sleep` sets the flag. So the pointer was the watch's, and its count is ours.
         // The caller holds the slab or a slot in it, so it cannot have been in another ring meanwhile.
         state.unhook(Hook::Watched).then(|| unsafe { Arc::from_raw(watch) })
     }

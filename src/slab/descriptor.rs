@@ -1,64 +1,73 @@
-//! Descriptors, the homes in which they queue, and where a slab's state and markers are.
+//! What a segment's header records of each slab, and the homes in which slabs queue.
+//!
+//! A header is never unmapped, overwritten or borrowed mutably, so any thread may look at it at any time.
 
-use super::markers::{self, Group, Marker};
-use super::stack::{ID_BITS, Link, Node, Queue};
+use super::markers::{Group, Marker};
 use super::state::State;
+use super::treiber::{ID_BITS, Link, Node, Queue};
 use crate::class::Class;
-use crate::config::{LINE, SEGMENT, SEGMENT_SLABS, SLAB, WIDE_SLABS};
-use crate::sys::prefetch;
-use crate::sys::sync::{Acquire, AtomicPtr, AtomicU32, Cell, Gauge, Relaxed, Release, hint};
+use crate::config::{GROUP, SEGMENT, SEGMENT_SLABS, SLAB};
+use crate::sys::sync::{AcqRel, Acquire, Relaxed, Release};
+use crate::sys::sync::{Array, AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, hint};
 use core::ptr::{self, with_exposed_provenance as pointer};
 
-/// What is known of one slab. Each segment begins with an array of these. They are never unmapped,
-/// rewritten as a whole or borrowed mutably, since any thread may look at one at any time.
+/// The start of every segment.
 #[derive(Default)]
-#[repr(C, align(128))]
-pub struct Descriptor {
-    /// A medium slab's state.
-    state: State,
-    /// The class's index plus one, or zero if the slab has no slots; plus [`PIN`] for each thread that
-    /// is looking in. Setting it publishes the formatted state and markers.
-    pub(super) class: AtomicU32,
-    /// When upkeep first saw the slab free, or else its `free_pages`.
-    pub free_since: hint::AtomicU32,
-    link: Link,
-    /// Where the slab goes when it has free slots. Null in a ring. Only the holder writes it.
-    pub(super) home: AtomicPtr<Home>,
-    /// A bit for each page that is purged, although the slab is in use. Only its holder or the owner
-    /// of its block touches this.
-    pub(super) purged_pages: Cell<u64>,
-    /// Other pages that the holder has seen free since the last sweep.
-    pub(super) free_pages: Cell<u64>,
-    /// The live large block that starts here, in checked mode or if it is bare.
-    pub block: hint::AtomicU64,
-    markers: MediumMarkers,
+#[repr(C)]
+pub struct Header {
+    /// One for each slab. A wide slab uses the first of its four.
+    pub descriptors: Array<Descriptor, SEGMENT_SLABS>,
+    /// The markers of each medium slab.
+    markers: Array<MediumMarkers, SEGMENT_SLABS>,
+    /// For each slab, its class's index plus one, or zero. The descriptors say the same, but C's `free`
+    /// finds these few lines in the cache. They do not change while the slab has a live slot.
+    pub(super) classes: Array<AtomicU8, SEGMENT_SLABS>,
+    /// A bit for each slab that contains a *listed* heap, which is one that may need upkeep.
+    listed: Array<AtomicU64, { SEGMENT_SLABS.div_ceil(64) }>,
 }
 
-/// A medium slab's markers, away from the state that every free reads.
+#[derive(Default)]
 #[repr(align(64))]
-struct MediumMarkers(Group);
+struct MediumMarkers(Array<Marker, GROUP>);
 
-impl Default for MediumMarkers {
-    fn default() -> Self {
-        MediumMarkers(core::array::from_fn(|_| Marker::default()))
-    }
-}
-
-/// One heap's slabs of one class. Those that have seen a free wait here for their next sweep.
+/// What is known of one slab. It has a cache line to itself, since every free reads the state.
 #[derive(Default)]
-pub struct Home {
-    pub(super) queue: Queue<Descriptor>,
-    /// The slabs that belong here, queued or not.
-    pub slabs: Gauge,
-    /// How much the process had grown when the heap last needed a slab of this class.
-    pub needed_at: Gauge,
+#[repr(C, align(64))]
+pub struct Descriptor {
+    /// What a free has to do.
+    pub state: State,
+    /// The class's index plus one, or zero if the slab has no slots; plus [`PIN`] for each thread that
+    /// is reading the markers. Setting the class is Release, which publishes the markers.
+    pub(super) tag: AtomicU32,
+    /// The time at which upkeep last saw the slab change. Only upkeep gives it a meaning.
+    pub since: hint::AtomicU32,
+    /// Whether upkeep has seen free pages here since the last sweep.
+    pub has_free_pages: hint::AtomicBool,
+    /// For a slab that contains a heap: whether its bit in the header is set, or is about to be.
+    is_listed: AtomicBool,
+    link: Link,
+    /// Where the slab goes when it has free slots, or null in a ring. Only the holder writes it.
+    pub(super) home: AtomicPtr<Home>,
+    /// The layout of the large block that starts here, for C's calls and for checked mode. Only the
+    /// block's owner writes it.
+    pub block: AtomicU64,
 }
 
 const PIN: u32 = 1 << 8;
 
-// SAFETY: only the slab's holder or owner touches the two sets of pages (rules 1 and 7), and the rest
-// is atomic.
-unsafe impl Sync for Descriptor {}
+/// The slabs of one class that belong to one heap. Those that are neither full nor being swept wait in
+/// one of two queues. A home is a part of its heap, and lasts as long as the process.
+#[derive(Default)]
+pub struct Home {
+    /// Slabs that have seen a free or a sweep of late.
+    pub(super) changed: Queue<Descriptor>,
+    /// Slabs in which upkeep has nothing more to find, until their next free.
+    pub(super) settled: Queue<Descriptor>,
+    /// Upkeep has to look through `settled` until the end of this turn, since a free has come there.
+    pub(super) disturbed_until: AtomicU32,
+    /// The number of slabs that belong here, queued or not.
+    pub(super) slabs: hint::AtomicU32,
+}
 
 // SAFETY: the id is the slab's number in the address space. No slab is at zero, a segment is mapped
 // only where that number fits, and its descriptors stay for good.
@@ -78,6 +87,39 @@ unsafe impl Node for Descriptor {
     }
 }
 
+impl Header {
+    /// The header of the segment that contains `addr`, and the index of the slab that does.
+    ///
+    /// # Safety
+    /// `addr` lies in a segment.
+    #[inline(always)]
+    pub(super) unsafe fn of(addr: usize) -> (&'static Header, usize) {
+        // SAFETY: a segment is aligned to its size, and starts with its header for good (rule 9).
+        (unsafe { &*pointer(addr & !(SEGMENT - 1)) }, addr / SLAB % SEGMENT_SLABS)
+    }
+
+    /// The class that covers `addr`, if it is one of the first `classes`. It may be stale unless the
+    /// caller owns some of that slab.
+    ///
+    /// # Safety
+    /// `addr` lies in a segment.
+    #[inline(always)]
+    pub unsafe fn class_at(addr: usize, classes: usize) -> Option<Class> {
+        // SAFETY: the address lies in a segment.
+        let (header, slab) = unsafe { Header::of(addr) };
+        let index = usize::from(header.classes[slab].load(Relaxed)).wrapping_sub(1);
+        (index < classes).then(|| Class::at(index))
+    }
+
+    /// The first slab from `from` on that contains a listed heap.
+    pub fn next_listed(&self, from: usize) -> Option<usize> {
+        self.listed.iter().enumerate().skip(from / 64).find_map(|(index, word)| {
+            let bits = word.load(Acquire) & u64::MAX << from.saturating_sub(64 * index);
+            (bits != 0).then(|| 64 * index + bits.trailing_zeros() as usize)
+        })
+    }
+}
+
 impl Descriptor {
     /// The descriptor of the slab that contains `addr`.
     ///
@@ -85,12 +127,13 @@ impl Descriptor {
     /// `addr` lies in a segment.
     #[inline(always)]
     pub unsafe fn of(addr: usize) -> &'static Descriptor {
-        let index = addr / SLAB % SEGMENT_SLABS;
-        // SAFETY: a segment starts with its descriptors, for good.
-        unsafe { &*pointer::<Descriptor>(addr & !(SEGMENT - 1)).add(index) }
+        // SAFETY: the address lies in a segment.
+        let (header, slab) = unsafe { Header::of(addr) };
+        &header.descriptors[slab]
     }
 
-    pub(super) fn slab(&self) -> usize {
+    /// Where the slab starts.
+    pub fn slab(&self) -> usize {
         let addr = ptr::from_ref(self).addr();
         (addr & !(SEGMENT - 1)) + addr % SEGMENT / size_of::<Descriptor>() * SLAB
     }
@@ -98,92 +141,83 @@ impl Descriptor {
     /// The slab's class. Unless the caller holds the slab or owns a slot in it, this may be stale.
     #[inline(always)]
     pub fn class(&self) -> Option<Class> {
-        (self.class.load(Relaxed) % PIN).checked_sub(1).map(|index| Class::at(index as usize))
+        (self.tag.load(Relaxed) % PIN).checked_sub(1).map(|index| Class::at(index as usize))
     }
 
-    /// The slab's class, if that is small.
-    #[cfg(feature = "c")]
-    #[inline(always)]
-    pub fn small_class(&self) -> Option<Class> {
-        let index = ((self.class.load(Relaxed) % PIN) as usize).wrapping_sub(1);
-        (index < crate::class::SMALL_CLASSES).then(|| Class::at(index))
+    /// The slab's home, which may be stale unless the caller holds the slab.
+    pub fn home(&self) -> Option<&'static Home> {
+        // SAFETY: the pointer is null or a `&'static Home`, which was stored with Release.
+        unsafe { self.home.load(Acquire).as_ref() }
     }
 
-    /// The class of the wide slab that contains `addr`, if one does. Only its first descriptor has it.
-    ///
-    /// # Safety
-    /// `addr` lies in a segment.
-    #[inline(always)]
-    pub unsafe fn wide_class(addr: usize) -> Option<Class> {
-        // SAFETY: a segment is aligned to more than a wide slab, so this lies in the same one.
-        let first = unsafe { Descriptor::of(addr & !(WIDE_SLABS * SLAB - 1)) };
-        first.class().filter(|class| class.slabs() > 1)
-    }
-
-    /// Whether the slab's class is `class`.
-    #[inline(always)]
-    pub fn is_of(&self, class: Class) -> bool {
-        self.class.load(Relaxed) % PIN == class.index() as u32 + 1
-    }
-
-    /// Whether only the first page is committed, of the last slab of a large block.
-    ///
-    /// # Safety
-    /// The caller owns that block.
-    #[inline(always)]
-    pub unsafe fn is_thin(&self) -> bool {
-        self.purged_pages.get() != 0
-    }
-
-    /// Says whether it is.
-    ///
-    /// # Safety
-    /// The caller owns that block.
-    pub unsafe fn set_thin(&self, thin: bool) {
-        self.purged_pages.set(if thin { !1 } else { 0 });
-    }
-
-    /// Calls `look` with the slab's class, if it has one, and keeps it from retiring meanwhile.
-    pub(super) fn pinned<T>(&self, look: impl FnOnce(Class) -> Option<T>) -> Option<T> {
-        self.class.fetch_update(Acquire, Relaxed, |tag| (tag != 0).then_some(tag + PIN)).ok()?;
-        let seen = self.class().and_then(look);
-        self.class.fetch_sub(PIN, Release);
+    /// Calls `look` with the slab's class, if it has one, and keeps it from retiring meanwhile (rule 5).
+    pub(super) fn pinned<T>(&self, look: impl FnOnce(Class) -> T) -> Option<T> {
+        self.tag.fetch_update(Acquire, Relaxed, |tag| (tag != 0).then_some(tag + PIN)).ok()?;
+        let seen = self.class().map(look);
+        self.tag.fetch_sub(PIN, Release);
         seen
     }
 
-    /// Starts to fetch the markers, if the slab is small.
-    #[inline]
-    pub fn prefetch_markers(&self) {
-        let groups = self.class().filter(|class| class.is_small()).map_or(0, Class::groups);
-        for group in 0..groups {
-            prefetch::for_read(self.slab() + LINE + group * size_of::<Group>());
+    /// Lists the heap that this slab contains. Whoever unlists it sees all that the caller has done.
+    pub fn list(&self) {
+        if !self.is_listed.swap(true, AcqRel) {
+            let (word, bit) = self.listing();
+            word.fetch_or(bit, Release);
         }
     }
 
-    /// The slab's class and free slots, read without holding it.
-    pub fn census(&self) -> Option<(Class, usize)> {
-        self.pinned(|class| {
-            // SAFETY: the pin keeps the slab formatted for this class.
-            let scan = |group| markers::scan(unsafe { group_of(self.slab(), class, group) });
-            let groups = (0..class.groups()).map(scan).filter(|&free| free != 0);
-            Some((class, groups.map(|free| free.count_ones() as usize).sum()))
-        })
+    /// Unlists that heap. The caller must then look for work in it once more, and list it if there is any.
+    pub fn unlist(&self) {
+        let (word, bit) = self.listing();
+        // The bit goes first. So a thread that finds the flag clear sets the bit after this has cleared it.
+        word.fetch_and(!bit, Relaxed);
+        self.is_listed.swap(false, AcqRel);
+    }
+
+    fn listing(&self) -> (&AtomicU64, u64) {
+        // SAFETY: a slab lies in a segment.
+        let (header, slab) = unsafe { Header::of(self.slab()) };
+        (&header.listed[slab / 64], 1 << (slab % 64))
     }
 }
 
-/// A slab's state and its first marker: at its start if it is small, else in its descriptor. The
-/// state has a line of its own, since every free reads it.
+impl Home {
+    /// The number of slabs that belong here.
+    pub fn slabs(&self) -> usize {
+        self.slabs.load(Relaxed) as usize
+    }
+
+    /// Lists the heap that this home is a part of.
+    pub(super) fn list(&self) {
+        // SAFETY: a home is given slabs only as a part of a heap, which lies in a slab (rule 6).
+        unsafe { Descriptor::of(ptr::from_ref(self).addr()) }.list();
+    }
+
+    /// Has upkeep look at every slab that is in the settled queue now.
+    pub(super) fn disturb(&self) {
+        self.disturbed_until.fetch_max(self.settled.turn().saturating_add(1), Relaxed);
+        self.list();
+    }
+
+    /// Whether upkeep has any slab to look at.
+    #[inline]
+    pub fn has_changed(&self) -> bool {
+        !self.changed.is_empty() || self.settled.has_any_until(self.disturbed_until.load(Relaxed))
+    }
+}
+
+/// A slab's first marker: at its start if it is small, and otherwise in the header.
 ///
 /// # Safety
-/// A slab starts at `slab`. The results are valid while it is formatted, or is being formatted.
+/// A slab starts at `slab`. The result is valid while it is formatted, or is being formatted.
 #[inline(always)]
-pub(super) unsafe fn head_of(slab: usize, is_small: bool) -> (*const State, *const Marker) {
+pub(super) unsafe fn markers_of(slab: usize, is_small: bool) -> *const Marker {
     if is_small {
-        return (pointer(slab), pointer::<u8>(slab).wrapping_add(LINE).cast());
+        return pointer(slab);
     }
     // SAFETY: a slab lies in a segment.
-    let descriptor = unsafe { Descriptor::of(slab) };
-    (&descriptor.state, descriptor.markers.0.as_ptr())
+    let (header, index) = unsafe { Header::of(slab) };
+    header.markers[index].0.as_ptr()
 }
 
 /// # Safety
@@ -191,5 +225,5 @@ pub(super) unsafe fn head_of(slab: usize, is_small: bool) -> (*const State, *con
 #[inline(always)]
 pub(super) unsafe fn group_of<'a>(slab: usize, class: Class, group: usize) -> &'a Group {
     // SAFETY: formatting initialises whole groups.
-    unsafe { &*head_of(slab, class.is_small()).1.cast::<Group>().add(group) }
+    unsafe { &*markers_of(slab, class.is_small()).cast::<Group>().add(group) }
 }

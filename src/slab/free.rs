@@ -1,14 +1,14 @@
 //! Freeing slots by their markers.
 
-use super::descriptor::{Descriptor, head_of};
+use super::descriptor::{Descriptor, markers_of};
 use super::held::HeldSlab;
 use super::markers::{self, Marker, WORD};
 use super::state::State;
 use crate::class::Class;
-use crate::config::{BIG_PROCESS, ROW, SEGMENT, SLAB};
+use crate::config::{ROW, SEGMENT, SLAB};
 use crate::sys::sync::unlikely;
 
-/// A live slot that its holder is about to free. It keeps its slab formatted until then (rule 5).
+/// A live slot that its owner is about to free. It keeps its slab formatted until then (rule 5).
 #[must_use]
 pub struct Slot {
     slab: usize,
@@ -34,15 +34,15 @@ impl Slot {
     /// The state of the slot's slab.
     #[inline(always)]
     pub fn state(&self) -> &State {
-        // SAFETY: the slab is formatted for as long as `self` is borrowed.
-        unsafe { &*head_of(self.slab, self.is_small).0 }
+        // SAFETY: a slab lies in a segment.
+        unsafe { &Descriptor::of(self.slab).state }
     }
 
     /// The slot's marker, which is valid until the slot is free.
     #[inline(always)]
     pub fn marker(&self) -> *const Marker {
         // SAFETY: a slab starts there, and has a marker for each slot.
-        unsafe { head_of(self.slab, self.is_small).1.add(self.index) }
+        unsafe { markers_of(self.slab, self.is_small).add(self.index) }
     }
 
     /// Frees the slot with one store, which is all that it takes unless the slab wants a report.
@@ -52,15 +52,15 @@ impl Slot {
         unsafe { markers::free_adjacent(self.marker(), 1) }
     }
 
-    /// Frees the slot, and reports that. Returns whether the slab was parked.
+    /// Frees the slot, reports that, and leaves the slab without a keeper.
     #[inline(always)]
-    pub fn report(self) -> bool {
+    pub fn report(self) {
         // SAFETY: the slot is ours, and `self` is consumed.
-        unsafe { report_and_free(self.slab, self.index, 1, self.is_small) }
+        unsafe { report_and_free(self.slab, self.marker(), 1, true) }
     }
 }
 
-/// Frees a slot, from any thread. A ring's hook does not hear of it.
+/// Frees a slot by its marker, from any thread. The keeper stays, and a ring's hook does not hear of it.
 ///
 /// # Safety
 /// The caller owns the slot of `class` at `addr`, and gives it up.
@@ -79,52 +79,49 @@ unsafe fn free_adjacent(addr: usize, count: usize, class: Class, if_hooked: impl
     // SAFETY: the slots keep their slab formatted until their markers are set (rule 3).
     unsafe {
         let first = Slot::at(addr, class);
-        let flags = first.state().flags();
-        if !(flags.want_report() || flags.are_hooked()) {
+        let state = first.state().get();
+        if !(state.wants_report() || state.is_hooked()) {
             return markers::free_adjacent(first.marker(), count);
         }
         unlikely();
-        if flags.are_hooked() {
+        if state.is_hooked() {
             if_hooked();
         } else {
-            report_and_free(first.slab, first.index, count, first.is_small);
+            report_and_free(first.slab, first.marker(), count, false);
         }
     }
 }
 
-/// Returns whether the slab was parked.
-///
 /// # Safety
-/// The caller gives up `count` slots of the slab that starts at `slab`, from `index` on.
+/// The caller gives up `count` slots of the slab that starts at `slab`, whose markers start at `first`.
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn report_and_free(
     slab: usize,
-    index: usize,
+    first: *const Marker,
     count: usize,
-    is_small: bool,
-) -> bool {
-    // SAFETY: the slots keep their slab formatted until their markers are set. After that we touch it
-    // only if the report has made us its holder (rule 3).
-    let slab = unsafe {
-        let (state, markers) = head_of(slab, is_small);
-        let won = (*state).report();
-        markers::free_adjacent(markers.add(index), count);
-        if !won {
-            return false;
+    ends_keeping: bool,
+) {
+    // SAFETY: a slab lies in a segment.
+    let descriptor = unsafe { Descriptor::of(slab) };
+    let (before, home) = (descriptor.state.report(ends_keeping), descriptor.home());
+    // SAFETY: the slots have kept their slab formatted. From here on we use it only if the report has
+    // made us its holder (rule 3).
+    unsafe { markers::free_adjacent(first, count) };
+    let Some(home) = home else { return };
+    if before.is_settled() {
+        home.disturb();
+    } else if before.is_parked() {
+        // SAFETY: we cleared the flag (rule 1).
+        let slab = unsafe { HeldSlab::at(slab) };
+        // Further frees into a queued slab are not reported. A thread that drains a big class in random
+        // order still has to do upkeep, so all the frees into one slab of each segment read the clock.
+        let bytes = slab.class().slabs() * SLAB;
+        if (slab.addr() + bytes).is_multiple_of(SEGMENT) && home.slabs() >= SEGMENT / bytes {
+            slab.state().start_ticking();
         }
-        HeldSlab::won(Descriptor::of(slab))
-    };
-    // Frees into queued slabs go unseen. So that a thread which drains a big class in random order
-    // still comes by the clock, the last slab of each segment has all its frees read it.
-    let bytes = slab.class().slabs() * SLAB;
-    if (slab.addr() + bytes).is_multiple_of(SEGMENT)
-        && slab.home().is_some_and(|home| home.slabs.get() >= BIG_PROCESS / bytes)
-    {
-        slab.state().start_ticking();
+        slab.go_home();
     }
-    slab.go_home();
-    true
 }
 
 /// Frees slots, a row at a time where they are adjacent. `free_one` is given each of the others.

@@ -1,46 +1,55 @@
 //! The right to sweep a slab, and the ways to get it and to give it up.
 
-use super::descriptor::{Descriptor, Home, group_of, head_of};
-use super::markers::{self, Group};
-use super::run::Run;
+use super::descriptor::{Descriptor, Header, Home, group_of, markers_of};
+use super::markers;
 use super::state::State;
 use crate::class::Class;
 use crate::config::GROUP;
 use crate::sys::bits::low_bits;
+use crate::sys::poison;
 use crate::sys::sync::{Acquire, Relaxed, Release};
-use crate::sys::{poison, prefetch};
 use core::num::NonZeroUsize;
+use core::ops::Range;
 use core::ptr;
 
-/// The right to read and clear one slab's markers, and to move or retire it. At most one exists
-/// per slab (rule 1). Dropping it leaks the slab.
+/// The right to clear one slab's markers, to commit and purge its pages, and to move or retire it. At
+/// most one exists for each slab (rule 1). Dropping it leaks the slab.
 #[must_use]
 #[repr(transparent)]
 pub struct HeldSlab(NonZeroUsize);
 
 impl HeldSlab {
-    /// Cuts slabs from the supply into free slots. The result has no home yet.
+    /// Cuts memory into free slots. The result has no home yet.
     ///
     /// # Safety
-    /// The caller gives up `class.slabs()` committed slabs at `addr`, aligned as a whole.
+    /// The caller gives up `class.slabs()` slabs at `addr`, which are aligned as a whole. The bytes
+    /// before the first slot are committed, and in checked mode all are.
     pub unsafe fn format(addr: usize, class: Class) -> HeldSlab {
         // SAFETY: the memory is the caller's, and nobody looks into a slab with no class.
-        unsafe {
-            let (state, markers) = head_of(addr, class.is_small());
-            State::format(state);
+        let slab = unsafe {
+            let markers = markers_of(addr, class.is_small());
             markers::format(markers, class.slots(), class.groups() * GROUP);
             poison::fill(addr + class.offset_of(0), class.slots() * class.size());
-            let descriptor = Descriptor::of(addr);
-            descriptor.class.store(class.index() as u32 + 1, Release);
-            HeldSlab::won(descriptor)
-        }
+            HeldSlab::at(addr)
+        };
+        slab.state().reset();
+        slab.note_class(class, class.index() as u8 + 1);
+        slab.descriptor().tag.store(class.index() as u32 + 1, Release);
+        slab
+    }
+
+    fn note_class(&self, class: Class, tag: u8) {
+        // SAFETY: a held slab lies in a segment.
+        let (header, first) = unsafe { Header::of(self.addr()) };
+        header.classes[first..first + class.slabs()].iter().for_each(|it| it.store(tag, Relaxed));
     }
 
     /// # Safety
-    /// The caller has just become the slab's holder.
-    pub(super) unsafe fn won(descriptor: &'static Descriptor) -> HeldSlab {
+    /// The caller is the holder of the slab at `addr`, and lets the result stand for that.
+    #[inline(always)]
+    pub unsafe fn at(addr: usize) -> HeldSlab {
         // SAFETY: the slab lies in a mapping, and so not at address zero.
-        HeldSlab(unsafe { NonZeroUsize::new_unchecked(descriptor.slab()) })
+        HeldSlab(unsafe { NonZeroUsize::new_unchecked(addr) })
     }
 
     /// Where the slab starts.
@@ -49,7 +58,8 @@ impl HeldSlab {
         self.0.get()
     }
 
-    pub(super) fn descriptor(&self) -> &'static Descriptor {
+    /// The slab's descriptor.
+    pub fn descriptor(&self) -> &'static Descriptor {
         // SAFETY: a held slab lies in a segment.
         unsafe { Descriptor::of(self.addr()) }
     }
@@ -61,218 +71,158 @@ impl HeldSlab {
     }
 
     /// The slab's state.
-    pub fn state(&self) -> &State {
-        // SAFETY: that is the slab's class.
-        unsafe { self.state_as(self.class()) }
-    }
-
-    /// The slab's state.
-    ///
-    /// # Safety
-    /// `class` is the slab's.
-    #[inline(always)]
-    pub unsafe fn state_as(&self, class: Class) -> &State {
-        // SAFETY: a held slab stays formatted, and its class says where its state is.
-        unsafe { &*head_of(self.addr(), class.is_small()).0 }
-    }
-
-    pub(super) fn home(&self) -> Option<&'static Home> {
-        // SAFETY: the pointer is null or a `&'static Home`, which came with the slab (rule 1).
-        unsafe { self.descriptor().home.load(Relaxed).as_ref() }
+    pub fn state(&self) -> &'static State {
+        &self.descriptor().state
     }
 
     /// Changes the slab's home.
     ///
     /// # Safety
-    /// The home is one for the slab's class (rule 6).
+    /// The home is some heap's home for the slab's class (rule 6).
     pub unsafe fn move_to(&self, home: Option<&'static Home>) {
-        if let Some(old) = self.home() {
-            old.slabs.sub(1);
+        if let Some(old) = self.descriptor().home() {
+            old.slabs.fetch_sub(1, Relaxed);
         }
         let new = home.map_or(ptr::null(), |home| {
-            home.slabs.add(1);
+            home.slabs.fetch_add(1, Relaxed);
             ptr::from_ref(home)
         });
-        self.descriptor().home.store(new.cast_mut(), Relaxed);
+        self.descriptor().home.store(new.cast_mut(), Release);
     }
 
-    /// Joins its home's queue.
-    pub fn go_home(self) {
-        debug_assert!(self.home().is_some());
-        if let Some(home) = self.home() {
-            // SAFETY: holding the slab is owning its node, and `self` is consumed.
-            unsafe { home.queue.push(self.descriptor()) };
+    /// Asks to hear of frees, ahead of a sweep by the heap at `keeper`.
+    pub fn open(&self, keeper: usize) {
+        self.descriptor().has_free_pages.store(false, Relaxed);
+        self.state().open(keeper);
+    }
+
+    /// Asks to hear of frees. Returns whether there may have been a free or a sweep since the last call.
+    pub fn has_changed(&self) -> bool {
+        self.state().reopen()
+    }
+
+    /// Lets go after a whole sweep. The slab is parked, or goes home if a free came meanwhile.
+    pub fn close(self) {
+        if !self.state().park() {
+            self.go_home();
         }
     }
 
-    /// Asks to hear of frees, ahead of a sweep by the heap whose record is at `owner`.
-    pub fn open(self, owner: usize, hot: bool) -> OpenSlab {
-        let state = self.state();
-        self.descriptor().free_pages.set(0);
-        state.owner.set(owner);
-        state.open(hot);
-        OpenSlab(self)
+    /// Lets go in the middle of a sweep.
+    pub fn give_up(self) {
+        self.state().shut();
+        self.go_home();
     }
 
-    /// One group of the slab's slots.
-    ///
-    /// # Safety
-    /// `class` is the slab's and has this group. The result is used only while the slab is held.
-    #[inline(always)]
-    pub unsafe fn slots(&self, class: Class, group: usize) -> SlotGroup {
-        // SAFETY: a held slab stays formatted for its class.
-        let markers = unsafe { group_of(self.addr(), class, group) };
-        SlotGroup { markers, base: self.addr() + class.offset_of(group * GROUP) }
+    /// Joins its home's queue of changed slabs.
+    pub fn go_home(self) {
+        let Some(home) = self.descriptor().home() else { return debug_assert!(false) };
+        // SAFETY: holding the slab is owning its node (rule 1), and `self` is consumed.
+        unsafe { home.changed.push(self.descriptor()) };
+        home.list();
     }
 
-    /// For each group, its free slots and all its slots.
-    pub(super) fn survey(&self) -> impl Iterator<Item = (u64, u64)> {
+    /// Joins its home's queue of settled slabs, unless a free has come since [`HeldSlab::has_changed`].
+    pub fn settle(self) {
+        let (descriptor, state) = (self.descriptor(), self.state());
+        match descriptor.home() {
+            Some(home) if state.get().is_settled() || state.settle() => {
+                // SAFETY: holding the slab is owning its node (rule 1), and `self` is consumed.
+                unsafe { home.settled.push(descriptor) };
+                // If a free came before the push, upkeep may have looked for the slab too soon.
+                if !state.publish().is_settled() {
+                    home.disturb();
+                }
+            }
+            _ => self.go_home(),
+        }
+    }
+
+    /// Whether all of these slots are free. Numbers past the last slot count as free.
+    #[inline]
+    pub fn are_free(&self, slots: Range<usize>) -> bool {
         let class = self.class();
-        // SAFETY: the class is the slab's own, and the iterator borrows `self`.
-        let scan = move |group| unsafe { self.slots(class, group) }.free();
-        (0..class.groups()).map(move |group| (scan(group), low_bits(class.slots_in(group))))
+        let (mut next, end) = (slots.start, slots.end.min(class.slots()));
+        while next < end {
+            let count = (GROUP - next % GROUP).min(end - next);
+            // SAFETY: a held slab stays formatted, and has a group for each slot.
+            let free = markers::scan(unsafe { group_of(self.addr(), class, next / GROUP) });
+            if !free >> (next % GROUP) & low_bits(count) != 0 {
+                return false;
+            }
+            next += count;
+        }
+        true
     }
 
-    /// Whether every slot is free.
-    pub fn is_empty(&self) -> bool {
-        self.survey().all(|(free, all)| free == all)
-    }
-
-    /// Takes the slab out of its class if every slot is free (rule 5) and no page is purged. The caller
-    /// then owns the memory: this many slabs at this address.
+    /// Takes the slab out of its class if every slot is free (rule 5). The caller then owns the memory,
+    /// which is this many slabs at this address.
     pub fn retire(self) -> Result<(usize, usize), HeldSlab> {
-        let class = self.class();
-        let (state, descriptor) = (self.state(), self.descriptor());
+        let (class, tag) = (self.class(), &self.descriptor().tag);
         let unpinned = class.index() as u32 + 1;
-        if self.purged_bytes() > 0
-            || !self.is_empty()
-            || descriptor.class.compare_exchange(unpinned, 0, Acquire, Relaxed).is_err()
+        if !self.are_free(0..class.slots())
+            || tag.compare_exchange(unpinned, 0, Acquire, Relaxed).is_err()
         {
             return Err(self);
         }
-        state.retire();
         for slot in 0..class.slots() {
             // SAFETY: every slot is free, and so the holder's.
             unsafe { poison::verify(self.addr() + class.offset_of(slot), class.size()) };
         }
+        self.note_class(class, 0);
         // SAFETY: no home is right for any class.
         unsafe { self.move_to(None) };
-        descriptor.free_pages.set(0);
         Ok((self.addr(), class.slabs()))
-    }
-}
-
-/// A held slab that hears of frees.
-#[must_use]
-#[repr(transparent)]
-pub struct OpenSlab(HeldSlab);
-
-impl OpenSlab {
-    /// The slab, for sweeping.
-    #[inline(always)]
-    pub fn held(&self) -> &HeldSlab {
-        &self.0
-    }
-
-    /// Whether no slot is free.
-    pub fn is_full(&self) -> bool {
-        self.0.survey().all(|(free, _)| free == 0)
-    }
-
-    /// Whether the slab is hot.
-    pub fn is_hot(&self) -> bool {
-        self.0.state().flags().are_hot()
-    }
-
-    /// Whether the slab's objects seem to be freed by other threads.
-    pub fn is_freed_elsewhere(&self) -> bool {
-        self.0.state().is_freed_elsewhere()
-    }
-
-    /// Lets go after a whole sweep: parks the slab, or sends it home if a free came meanwhile.
-    pub fn close(self, hot: bool) {
-        if !self.0.state().park(hot) {
-            self.0.go_home();
-        }
-    }
-
-    /// Stops hearing of frees.
-    pub fn shut(self) -> HeldSlab {
-        self.0.state().shut();
-        self.0
     }
 }
 
 impl Descriptor {
     /// Takes the slab if it is parked.
-    pub fn unpark(&'static self) -> Option<OpenSlab> {
-        // SAFETY: the pin keeps the slab formatted for this class, and unparking it makes us its holder.
-        self.pinned(|class| unsafe {
-            let state = &*head_of(self.slab(), class.is_small()).0;
-            state.unpark().then(|| OpenSlab(HeldSlab::won(self)))
+    pub fn unpark(&self) -> Option<HeldSlab> {
+        // SAFETY: clearing the flag makes us the holder (rule 1).
+        self.state.unpark().then(|| unsafe { HeldSlab::at(self.slab()) })
+    }
+
+    /// The slab's class and its number of free slots, read without holding it.
+    pub fn census(&self) -> Option<(Class, usize)> {
+        self.pinned(|class| {
+            // SAFETY: the pin keeps the slab formatted for this class (rule 5).
+            let scan = |group| markers::scan(unsafe { group_of(self.slab(), class, group) });
+            let groups = (0..class.groups()).map(scan).filter(|&free| free != 0);
+            (class, groups.map(|free| free.count_ones() as usize).sum())
         })
     }
 }
 
+fn popped(node: Option<&'static Descriptor>) -> Option<HeldSlab> {
+    // SAFETY: only `Home` calls this, with a node that it has popped, and that makes it the holder.
+    node.map(|node| unsafe { HeldSlab::at(node.slab()) })
+}
+
 impl Home {
-    /// Takes a slab whose turn it is.
+    /// Takes a changed slab, and not the latest to come if there is another.
+    pub fn pop_changed(&self) -> Option<HeldSlab> {
+        popped(self.changed.pop())
+    }
+
+    /// Takes a settled slab.
+    pub fn pop_settled(&self) -> Option<HeldSlab> {
+        popped(self.settled.pop_any())
+    }
+
+    /// Takes any slab.
     pub fn pop(&self) -> Option<HeldSlab> {
-        // SAFETY: whoever pops a slab's node holds the slab.
-        self.queue.pop().map(|node| unsafe { HeldSlab::won(node) })
+        self.pop_changed().or_else(|| self.pop_settled())
     }
 
-    /// Takes a slab, but starts no turn of the queue after `last`.
-    pub fn pop_until(&self, last: u32) -> Option<HeldSlab> {
-        // SAFETY: whoever pops a slab's node holds the slab.
-        self.queue.pop_until(last).map(|node| unsafe { HeldSlab::won(node) })
+    /// The turn by whose end every slab that is in the changed queue now has been popped.
+    pub fn next_turn(&self) -> u32 {
+        self.changed.turn().wrapping_add(1)
     }
 
-    /// The queue's present turn. Every slab that waits now has been popped once the next has ended.
-    pub fn turn(&self) -> u32 {
-        self.queue.turn()
-    }
-
-    /// Whether slabs have come in this turn.
-    pub fn has_news(&self) -> bool {
-        self.queue.has_news()
-    }
-
-    /// Whether no slab was waiting a moment ago.
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.queue.is_empty()
-    }
-}
-
-/// The slots that one group of markers stands for.
-#[derive(Clone, Copy)]
-pub struct SlotGroup {
-    markers: &'static Group,
-    base: usize,
-}
-
-impl SlotGroup {
-    /// A bit for each free slot.
-    #[inline(always)]
-    pub fn free(self) -> u64 {
-        markers::scan(self.markers)
-    }
-
-    /// Starts to fetch the markers that come after the next group's.
-    #[inline(always)]
-    pub fn prefetch_markers(self) {
-        prefetch::for_write(ptr::from_ref(self.markers).addr(), 2 * GROUP);
-    }
-
-    /// Reserves slots.
-    ///
-    /// # Safety
-    /// The caller alone may clear these markers, and has seen them free since that was so (rule 2).
-    /// None of the slots has a purged page, and the slab has no pages noted as free.
-    #[inline(always)]
-    pub unsafe fn take(self, bits: u64) -> Run {
-        markers::clear(self.markers, bits);
-        // SAFETY: the slots were free, and now no other sweep can find them.
-        unsafe { Run::new(self.base, bits) }
+    /// Takes a slab that upkeep has to look at, but starts no turn of the changed queue after `last`.
+    pub fn pop_for_upkeep(&self, last: u32) -> Option<HeldSlab> {
+        let disturbed = || self.settled.pop_until(self.disturbed_until.load(Relaxed));
+        popped(self.changed.pop_until(last).or_else(disturbed))
     }
 }

@@ -1,17 +1,18 @@
-//! Slabs: their markers and state, the two fast paths, and the right to sweep one.
+//! Slabs: their markers, their state, the queues in which they wait, and the right to sweep one.
 //!
-//! `docs/design.md` states the numbered rules that the comments here cite.
+//! This layer is the protocol between the threads that free slots and the thread that reuses them. It
+//! makes no system call and reads no clock. `docs/design.md` states the rules that comments cite.
 
 mod descriptor;
 mod free;
 mod held;
 pub mod markers;
-mod pages;
-pub mod run;
-pub mod stack;
+mod run;
 mod state;
+pub mod treiber;
 
-pub use descriptor::{Descriptor, Home};
+pub use descriptor::{Descriptor, Header, Home};
 pub use free::{Slot, free, free_many};
-pub use held::{HeldSlab, OpenSlab, SlotGroup};
+pub use held::HeldSlab;
+pub use run::{Run, SlotGroup};
 pub use state::{Hook, State};

@@ -2,12 +2,12 @@
 //! under `cfg(loom)`, or counting ones under `cfg(counted)`.
 
 pub use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-pub use shim::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
-pub use shim::{Cell, Existence, UnsafeCell, light_fence};
+pub use shim::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+pub use shim::{Cell, light_fence};
 
-/// Atomics for statistics and hints. No protocol relies on them, so loom need not explore them.
+/// Atomics for statistics and hints. Safety never rests on their values, so loom need not explore them.
 pub mod hint {
-    pub use super::shim::hint::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+    pub use super::shim::hint::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 }
 
 #[cfg(not(loom))]
@@ -20,33 +20,6 @@ mod shim {
 
     pub use atomic as hint;
 
-    /// A cell whose contents are reached inside a closure, as loom's are.
-    #[derive(Default)]
-    #[repr(transparent)]
-    pub struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
-
-    impl<T> UnsafeCell<T> {
-        /// Calls `work` with a pointer to the contents.
-        #[inline(always)]
-        pub fn with_mut<R>(&self, work: impl FnOnce(*mut T) -> R) -> R {
-            work(self.0.get())
-        }
-    }
-
-    /// Has loom check that a value is used only while it exists. Here it is nothing.
-    #[derive(Default)]
-    pub struct Existence(());
-
-    impl Existence {
-        /// Ends it. Every use has to happen before this.
-        #[inline(always)]
-        pub fn end(&self) {}
-
-        /// Notes a use.
-        #[inline(always)]
-        pub fn check(&self) {}
-    }
-
     /// Orders this thread's accesses, as seen by a thread that calls `os::heavy_fence`.
     #[inline(always)]
     pub fn light_fence() {
@@ -58,21 +31,8 @@ mod shim {
 #[allow(missing_docs, reason = "the other shim has them")]
 mod shim {
     pub use core::sync::atomic as hint;
-    pub use loom::cell::{Cell, UnsafeCell};
+    pub use loom::cell::Cell;
     pub use loom::sync::atomic;
-
-    #[derive(Default)]
-    pub struct Existence(Cell<bool>);
-
-    impl Existence {
-        pub fn end(&self) {
-            self.0.set(true);
-        }
-
-        pub fn check(&self) {
-            assert!(!self.0.get(), "used after its end");
-        }
-    }
 
     pub fn light_fence() {
         atomic::fence(super::SeqCst);
@@ -93,7 +53,7 @@ pub unsafe fn settle<T: Zeroed>(addr: usize) -> &'static T {
     let place = core::ptr::with_exposed_provenance_mut::<T>(addr);
     // SAFETY: the place is ours for good, and its zeroes are a `T`. loom's types have to be made.
     unsafe {
-        if crate::config::TINY {
+        if cfg!(loom) {
             place.write(T::default());
         }
         &*place
@@ -119,8 +79,7 @@ impl<T, const N: usize> core::ops::Deref for Array<T, N> {
     }
 }
 
-/// A statistic or a hint: any thread may read it, and a stale value does no harm. A thread that has
-/// one to itself may rely on it.
+/// A statistic or a hint. Any thread may use it, and a stale value costs only time or memory.
 #[derive(Default)]
 pub struct Gauge(hint::AtomicUsize);
 
@@ -155,9 +114,11 @@ impl Gauge {
         self.0.fetch_update(Relaxed, Relaxed, less).map_or(0, |value| value.min(amount))
     }
 
-    /// Raises the value to at least `floor`. Returns whether it was lower.
-    pub fn raise(&self, floor: usize) -> bool {
-        self.get() < floor && self.0.fetch_max(floor, Relaxed) < floor
+    /// Raises the value to at least `floor`.
+    pub fn raise(&self, floor: usize) {
+        if self.get() < floor {
+            self.0.fetch_max(floor, Relaxed);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ mod serde;
 mod traits;
 
 use super::dangling;
-use crate::process;
+use crate::global;
 use crate::types::Limit;
 use core::alloc::Layout;
 use core::marker::PhantomData;
@@ -55,8 +55,7 @@ struct Memory(NonNull<u8>, Layout);
 impl Memory {
     #[inline(always)]
     fn try_new(layout: Layout, limit: Limit) -> Option<Memory> {
-        let ptr =
-            if layout.size() == 0 { dangling(layout) } else { process::alloc(layout, limit)? };
+        let ptr = if layout.size() == 0 { dangling(layout) } else { global::alloc(layout, limit)? };
         Some(Memory(ptr, layout))
     }
 
@@ -73,7 +72,7 @@ impl Memory {
         let ptr = self.keep();
         if layout.size() != 0 {
             // SAFETY: the memory was allocated with this layout, and is ours.
-            unsafe { process::dealloc(ptr.as_ptr(), layout) };
+            unsafe { global::dealloc(ptr.as_ptr(), layout) };
         }
     }
 

@@ -12,7 +12,7 @@
 //! assembly, where it stands for a row of atomic byte accesses. `portable` spells those out, and
 //! is what loom, ThreadSanitizer and other processors run.
 
-use crate::config::{GROUP, ROW, TINY};
+use crate::config::{GROUP, ROW};
 use crate::sys::sync::{AtomicU8, Release};
 
 #[cfg_attr(not(test), allow(dead_code))]
@@ -71,7 +71,7 @@ pub unsafe fn free_adjacent(first: *const Marker, count: usize) {
 pub unsafe fn format(markers: *const Marker, slots: usize, len: usize) {
     // SAFETY: nobody else can see these writes, which stay within the `len` markers.
     unsafe {
-        if TINY {
+        if cfg!(loom) {
             for i in 0..len {
                 markers.add(i).cast_mut().write(Marker::new(if i < slots { FREE } else { TAKEN }));
             }

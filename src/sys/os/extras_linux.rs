@@ -4,9 +4,6 @@ use super::system::{advise, keeping_errno, mapped, page_size};
 use core::ffi::c_int;
 use core::ptr::with_exposed_provenance_mut as pointer;
 
-/// Whether [`prefer_huge_pages`] does anything.
-pub const HUGE_PAGES: bool = true;
-
 // These are the same on every architecture, but not every C library names them.
 const MREMAP_MAYMOVE: usize = 1;
 const MADV_COLD: c_int = 20;
@@ -39,15 +36,6 @@ pub fn split_huge_page(addr: usize) {
 /// Takes the range's page faults in one call.
 pub fn populate(addr: usize, len: usize) {
     hint(addr, len, MADV_POPULATE_WRITE);
-}
-
-/// How much is resident of up to 2 MiB at `addr`. It is zero if any of that is not mapped.
-pub fn resident_bytes(addr: usize, len: usize) -> usize {
-    let mut pages = [0; (2 << 20) / super::PAGE];
-    let len = len.min(pages.len() * super::PAGE);
-    // SAFETY: the call writes one byte for each page, and does not touch the range.
-    let done = keeping_errno(|| unsafe { libc::mincore(pointer(addr), len, pages.as_mut_ptr()) });
-    if done == 0 { pages.iter().filter(|&&page| page & 1 == 1).count() * page_size() } else { 0 }
 }
 
 fn membarrier(command: c_int) -> bool {

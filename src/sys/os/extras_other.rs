@@ -2,8 +2,6 @@
 
 #![allow(missing_docs, dead_code, reason = "Windows has some of these of its own")]
 
-pub const HUGE_PAGES: bool = false;
-
 /// # Safety
 /// Nothing is required here.
 pub unsafe fn remap(_addr: usize, _len: usize, _new_len: usize) -> Option<usize> {
@@ -15,10 +13,6 @@ pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
 pub fn split_huge_page(_addr: usize) {}
 
 pub fn populate(_addr: usize, _len: usize) {}
-
-pub fn resident_bytes(_addr: usize, _len: usize) -> usize {
-    0
-}
 
 pub fn prepare_heavy_fence() {}
 

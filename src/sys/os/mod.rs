@@ -18,7 +18,7 @@ mod system;
 
 pub use crate::config::PAGE;
 pub use exit::{ExitWatch, TELLS_OF_EXIT, call_at_exit};
-pub use extras::{HUGE_PAGES, populate, prefer_huge_pages, resident_bytes, split_huge_page};
+pub use extras::{populate, prefer_huge_pages, split_huge_page};
 #[cfg(feature = "c")]
 pub use system::set_errno;
 #[allow(unused_imports, reason = "only some targets need it")]
@@ -30,6 +30,10 @@ pub use system::{
 
 /// Whether touching memory that is not committed is a fault.
 pub const NEEDS_COMMIT: bool = cfg!(windows);
+/// Whether a part of a mapping, or several adjacent ones, can be treated as one mapping.
+pub const CAN_SPLIT: bool = cfg!(unix);
+/// The usual size of a transparent huge page.
+pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Maps `len` bytes of zeroes, `before` bytes short of a multiple of `align`. They may be used after
 /// [`commit`]. `before` is a multiple of 64 KiB.

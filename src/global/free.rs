@@ -1,0 +1,61 @@
+//! Frees that the fast path could not make.
+
+use super::thread::{self, pool};
+use super::{sampling, slow, tick};
+use crate::class::{Class, Route};
+use crate::config::SLAB;
+use crate::pages::{Large, Mapping};
+use crate::slab::Slot;
+use core::alloc::Layout;
+
+/// Frees a slot whose slab wants a report, belongs to a ring or has a keeper.
+///
+/// A slab loses its keeper here, unless the slot can be kept after all. So once another thread frees into a
+/// slab, or a stack keeps overflowing, the later frees need only set their markers.
+///
+/// # Safety
+/// The caller gives up the slot of `class` at `addr`.
+#[inline(never)]
+pub unsafe extern "C" fn slot(addr: usize, class: Class) {
+    // SAFETY: the slot is the caller's, and only one of the three ways frees it.
+    unsafe {
+        let slot = Slot::at(addr, class);
+        let state = slot.state().get();
+        if state.is_hooked() {
+            return crate::ring::free(slot);
+        }
+        // Another heap's slot is kept only if two threads cannot come to share a cache line by that.
+        if let Some(mut owner) = thread::owner()
+            && (state.is_kept_by(owner.heap().addr()) || state.is_kept() && class.fills_lines())
+            && owner.keep(addr, class)
+        {
+            return;
+        }
+        slot.report();
+    }
+    tick::after_free(class.slabs());
+}
+
+/// Frees a large or huge block.
+///
+/// # Safety
+/// The caller gives up the block of this layout at `addr`.
+#[inline(never)]
+pub unsafe extern "C" fn block(addr: usize, layout: Layout) {
+    slow::tally(layout, -1);
+    sampling::forget_block(addr);
+    if let Route::Huge = Route::of(layout) {
+        // SAFETY: the block is the caller's, and is huge.
+        pool().huge.keep(unsafe { Mapping::of(addr) }, &pool().supply.budget);
+    } else {
+        // SAFETY: the block is the caller's, and is large.
+        let block = unsafe { Large::of(addr, layout.size()) };
+        let unwanted = match thread::owner() {
+            Some(mut owner) if !pool().is_pressed() => owner.enter().keep_block(block),
+            _ => Some(block),
+        };
+        let Some(block) = unwanted else { return };
+        block.release(&pool().supply);
+    }
+    tick::after_free(layout.size() / SLAB);
+}

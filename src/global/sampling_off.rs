@@ -1,0 +1,23 @@
+//! What `sampling.rs` is without the feature `profile`: nothing.
+
+#![allow(missing_docs, clippy::missing_safety_doc, reason = "the other file has them")]
+
+use crate::heap::Meter;
+use crate::types::Limit;
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+pub fn tidy() {}
+
+pub fn tick(_: &Meter) {}
+
+#[inline(always)]
+pub fn forget_block(_: usize) {}
+
+pub fn is_sample(_: &Meter, _: usize) -> bool {
+    false
+}
+
+pub unsafe fn take(_: NonNull<u8>, _: Layout, _: Limit) -> Option<NonNull<u8>> {
+    None
+}

@@ -1,0 +1,147 @@
+//! What a heap is made of, and who may touch each field.
+
+use super::blocks::CachedBlocks;
+use super::gate::Gate;
+use super::meter::Meter;
+use super::stack::{Entries, Levels, Stack};
+use crate::class::{CLASSES, Class};
+use crate::config::SLAB;
+use crate::slab::{Descriptor, Home};
+use crate::sys::os::ExitWatch;
+use crate::sys::sync::{Array, AtomicBool, AtomicUsize, Cell, Gauge, Relaxed, Zeroed, hint};
+use core::ptr;
+use crossbeam_utils::CachePadded;
+
+/// One heap. It has a slab to itself for good, of which it commits only the pages that it uses.
+#[derive(Default)]
+#[repr(C)]
+pub struct Heap {
+    /// Any thread may close the gate.
+    pub gate: Gate,
+    /// Only the owner uses the meter.
+    pub meter: Meter,
+    levels: Levels,
+    pub(super) sweeps: Array<Sweep, CLASSES>,
+    pub(super) blocks: CachedBlocks,
+    /// The heap that a slab was last adopted from. Only the owner uses this.
+    pub(super) donor: Cell<Option<&'static Heap>>,
+    /// For large blocks and for huge ones: how many more the owners have made than freed, and their bytes.
+    pub tallies: [[Gauge; 2]; 2],
+    /// The next heap in the registry. It is written before this heap is published.
+    pub(super) next: Cell<Option<&'static Heap>>,
+    /// A number below `HEAP_NUMBERS` that no other heap has, or zero if they had run out. It is
+    /// written before this heap is published.
+    pub(super) number: Cell<usize>,
+    pub(super) is_leased: hint::AtomicBool,
+    /// Reports an owner that died without ending its lease.
+    pub exit_watch: ExitWatch,
+    /// Whether some thread is the visitor. Setting it is Acquire and clearing it is Release.
+    pub(super) has_visitor: AtomicBool,
+    /// The time of the latest request, and its ticket for a fence. Only the visitor uses this.
+    pub(super) asked: Cell<(u32, u64)>,
+    /// Any thread pushes to a home, and pops from it.
+    homes: CachePadded<Array<Home, CLASSES>>,
+    /// These come last, since most threads use few of them.
+    pub(super) entries: Entries,
+}
+
+const _: () = assert!(size_of::<Heap>() <= SLAB);
+
+// SAFETY: each field that is not atomic says which one thread uses it, or is constant once shared.
+unsafe impl Sync for Heap {}
+
+// SAFETY: a heap is integers, flags, options of references, and a C mutex that is not used until it
+// has been initialised.
+unsafe impl Zeroed for Heap {}
+
+/// How a heap is getting on with one class. The cells are the owner's.
+#[derive(Default)]
+pub(super) struct Sweep {
+    /// The address of the slab that the heap holds and is sweeping, or zero. The owner changes it only
+    /// while it is inside, and a visitor reads it.
+    pub slab: AtomicUsize,
+    /// By how many slots recent sweeps have fallen short of a worthwhile yield.
+    pub debt: Cell<u32>,
+    /// The slots found in the slab so far.
+    pub found: Cell<u16>,
+    /// The next group of markers to scan.
+    pub next: Cell<u8>,
+    /// Whether the pages of all the slab's slots are committed.
+    pub is_committed: Cell<bool>,
+    /// How many more overflows it takes to close the stack to frees. It is zero once that has happened.
+    pub overflows_left: Cell<u8>,
+    /// Whether the class has seen neither a refill nor a push since a visitor last asked for the stock.
+    pub is_unused: Cell<bool>,
+    /// Whether the heap is using the class. Other heaps adopt its slabs only if it is not.
+    pub is_active: hint::AtomicBool,
+}
+
+impl Heap {
+    /// The heap that a slab contains.
+    ///
+    /// # Safety
+    /// The registry has made a heap in the slab at `addr`, and the caller has seen that published.
+    pub(super) unsafe fn at(addr: usize) -> &'static Heap {
+        // SAFETY: a heap stays where it is for good.
+        unsafe { &*ptr::with_exposed_provenance(addr) }
+    }
+
+    /// The heap's address, by which a slab names its keeper.
+    #[inline(always)]
+    pub fn addr(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+
+    /// The descriptor of the slab that contains the heap.
+    ///
+    /// # Safety
+    /// The heap is one of a registry's.
+    pub(super) unsafe fn descriptor(&self) -> &'static Descriptor {
+        // SAFETY: such a heap lies in a segment.
+        unsafe { Descriptor::of(self.addr()) }
+    }
+
+    /// The heap's number, which picks its lane in each ring. Heaps without one have zero.
+    #[inline(always)]
+    pub fn number(&self) -> usize {
+        self.number.get()
+    }
+
+    /// Whether a thread had the lease a moment ago.
+    pub fn is_leased(&self) -> bool {
+        self.is_leased.load(Relaxed)
+    }
+
+    /// The heap's stack for one class.
+    #[inline(always)]
+    pub fn stack(&self, class: Class) -> Stack<'_> {
+        Stack::new(class, &self.levels, &self.entries)
+    }
+
+    /// The heap's home for one class.
+    #[inline(always)]
+    pub fn home(&self, class: Class) -> &Home {
+        &self.homes[class.index()]
+    }
+
+    /// The slots that were on a class's stack a moment ago. Any thread may ask.
+    pub fn reserved(&self, class: Class) -> usize {
+        let stack = self.stack(class);
+        stack.len().saturating_sub(if self.gate.is_taken(class.index()) { stack.room() } else { 0 })
+    }
+
+    /// The bytes that were in cached blocks a moment ago. Any thread may ask.
+    pub fn cached_bytes(&self) -> usize {
+        if self.gate.is_taken(CLASSES) { 0 } else { self.blocks.bytes() }
+    }
+
+    /// Whether upkeep had anything to do here a moment ago.
+    pub fn needs_upkeep(&self) -> bool {
+        self.gate.may_have_stock() || self.has_changed_slabs()
+    }
+
+    /// Whether upkeep had any slab to look at here a moment ago.
+    pub fn has_changed_slabs(&self) -> bool {
+        self.homes.iter().any(Home::has_changed)
+    }
+}

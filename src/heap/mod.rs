@@ -1,0 +1,24 @@
+//! Heaps: what each thread allocates from, and who may touch one.
+//!
+//! A thread *leases* a heap for as long as it lives, and is then its *owner*. The heap's *stock* is the
+//! memory that it has set aside: for each class a stack of slots and a slab that it is sweeping, and a
+//! few large blocks. This layer reads no clock and purges nothing.
+
+mod blocks;
+mod fields;
+mod gate;
+mod meter;
+mod owner;
+mod refill;
+mod registry;
+mod stack;
+mod visit;
+
+pub use fields::Heap;
+pub use meter::Meter;
+#[cfg(feature = "profile")]
+pub use meter::NextSample;
+pub use owner::Owner;
+pub use refill::Reach;
+pub use registry::{Bookmark, Registry};
+pub use visit::Fences;

@@ -1,0 +1,284 @@
+//! Refilling a stack: sweeping the markers of one slab, and finding the next slab to sweep.
+
+use super::owner::Entered;
+use super::registry::Registry;
+use crate::class::Class;
+use crate::config::*;
+use crate::pages::{Span, Want};
+use crate::slab::{HeldSlab, Run};
+use crate::sys::bits::{low_bits, ones};
+use crate::sys::sync::Relaxed;
+use crate::sys::{os, prefetch};
+use crate::types::Limit;
+use core::mem::ManuallyDrop;
+use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
+
+/// How far a search for memory may go.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Reach {
+    /// To slabs that the process has used before.
+    Used,
+    /// To new memory too.
+    New,
+    /// To any free slot at all, even one that shares a cache line with another thread's objects.
+    Anything,
+}
+
+/// What one scan of a slab's markers came to.
+struct Found {
+    run: Run,
+    count: usize,
+    /// Whether the lowest slot is on pages that have only just been committed, and is known to be zero.
+    is_zero: bool,
+}
+
+impl Entered<'_> {
+    /// Hands out the top slot of the class's stack.
+    #[inline(always)]
+    pub fn pop(&mut self, class: Class) -> Option<NonNull<u8>> {
+        let stack = self.heap.stack(class);
+        let top = stack.len().checked_sub(1)?;
+        // SAFETY: no visitor takes slots while we are inside. The entry is a slot, and so is not null.
+        unsafe {
+            stack.set_len(top);
+            Some(NonNull::new_unchecked(pointer(stack.entry(top).load(Relaxed))))
+        }
+    }
+
+    /// Hands out a slot, from wherever `reach` allows. Also returns whether it is known to be zero.
+    pub fn alloc(
+        &mut self,
+        class: Class,
+        (limit, reach): (Limit, Reach),
+        heaps: &Registry,
+    ) -> Option<(NonNull<u8>, bool)> {
+        let mut is_new_and_zero = false;
+        while self.heap.stack(class).len() == 0 {
+            match self.refill(class, limit) {
+                // Only a medium slab has a single group, and so is sure to put its first slot on top.
+                Some(is_zero) => return Some((self.pop(class)?, is_zero || is_new_and_zero)),
+                None => is_new_and_zero = self.change_slab(class, (limit, reach), heaps)?,
+            }
+            is_new_and_zero &= !class.is_small();
+        }
+        Some((self.pop(class)?, false))
+    }
+
+    /// Fills an empty stack from the slab that the class is sweeping, unless that has come to its end.
+    /// Returns whether the top slot is known to be zero.
+    #[inline(always)]
+    pub fn refill(&mut self, class: Class, limit: Limit) -> Option<bool> {
+        let (stack, sweep) = (self.heap.stack(class), self.sweep(class));
+        let (mut len, mut is_zero) = (stack.len(), false);
+        while len < REFILL_SLOTS.min(class.refill_slots())
+            && let Some(found) = self.scan(class, class.refill_slots() - len, limit)
+        {
+            let (top, is_whole) = (len + found.count - 1, found.count == GROUP);
+            // SAFETY: the run is of this class, and is no longer than the stack has entries left. Taking
+            // up the slab has committed those. The lowest slot goes on top.
+            unsafe {
+                found.run.hand_out(class, |nth, addr| {
+                    stack.entry(top - nth).store(addr, Relaxed);
+                    if !is_whole {
+                        prefetch::for_write(addr, 0);
+                    }
+                });
+            }
+            (len, is_zero) = (top + 1, found.is_zero);
+            // A thread that needs a few slots should not commit pages for many.
+            if !sweep.is_committed.get() {
+                break;
+            }
+        }
+        if len == 0 {
+            return None;
+        }
+        sweep.overflows_left.set(SPILLS + 1);
+        sweep.is_unused.set(false);
+        // SAFETY: these entries have just been filled, and all the stack's are committed.
+        unsafe {
+            stack.set_len(len);
+            stack.set_room(class.stack_slots());
+        }
+        Some(is_zero)
+    }
+
+    /// [`Entered::refill`] and then [`Entered::pop`], out of line.
+    #[inline(never)]
+    pub fn refill_and_pop(&mut self, class: Class, limit: Limit) -> Option<NonNull<u8>> {
+        self.refill(class, limit).and_then(|_| self.pop(class))
+    }
+
+    /// Fills `out` from the stack, and then straight from the present slab, as far as those go. Returns
+    /// how many slots it gave.
+    #[inline]
+    pub fn pop_many(&mut self, class: Class, out: &mut [*mut u8]) -> usize {
+        let stack = self.heap.stack(class);
+        let (len, mut made) = (stack.len(), stack.len().min(out.len()));
+        // SAFETY: no visitor takes slots while we are inside, and these entries are below the length.
+        unsafe {
+            for (nth, out) in out[..made].iter_mut().enumerate() {
+                *out = pointer(stack.entry(len - 1 - nth).load(Relaxed));
+            }
+            stack.set_len(len - made);
+        }
+        // A last few slots are left to a refill, which serves the next call too.
+        while out.len() - made >= class.refill_slots().min(GROUP)
+            && let Some(found) = self.scan(class, out.len() - made, Limit::Ignore)
+        {
+            let out = &mut out[made..][..found.count];
+            // SAFETY: the run is of this class, and has as many slots as `out` has room for.
+            unsafe {
+                found.run.hand_out(class, |nth, at| *out.get_unchecked_mut(nth) = pointer(at))
+            };
+            made += found.count;
+            self.sweep(class).is_unused.set(false);
+        }
+        made
+    }
+
+    /// Reserves up to `most` free slots, from the next group of the present slab that has any.
+    #[inline(always)]
+    fn scan(&mut self, class: Class, most: usize, limit: Limit) -> Option<Found> {
+        let sweep = self.sweep(class);
+        let addr = Some(sweep.slab.load(Relaxed)).filter(|&addr| addr != 0)?;
+        // SAFETY: the heap holds this slab, and goes on doing so.
+        let slab = ManuallyDrop::new(unsafe { HeldSlab::at(addr) });
+        for group in usize::from(sweep.next.get())..class.groups() {
+            // SAFETY: a heap sweeps only slabs of the class (rule 6), and this one has this group.
+            let slots = unsafe { slab.slots(class, group) };
+            let free = slots.free();
+            let (mut bits, is_zero) = match free {
+                0 => continue,
+                _ if sweep.is_committed.get() => (free, false),
+                _ => self.commit_some(&slab, group, free, limit),
+            };
+            let mut count = if bits == u64::MAX { 64 } else { bits.count_ones() as usize };
+            if count > most {
+                (bits, count) = (bits & low_bits(ones(bits).nth(most).unwrap_or(64)), most);
+            } else if count == 0 {
+                continue;
+            }
+            sweep.next.set(group as u8 + u8::from(bits == free));
+            sweep.found.set(sweep.found.get().saturating_add(count as u16));
+            if count == GROUP && group + 2 < class.groups() {
+                // The next group is likely to be free too, and in the cache of the thread that freed it.
+                let next = slots.base() + GROUP * class.size();
+                (0..GROUP * class.size())
+                    .step_by(LINE.max(class.size()))
+                    .for_each(|offset| prefetch::for_write(next, offset));
+            }
+            // SAFETY: we hold the slab, and have just seen these slots free and committed.
+            return Some(Found { run: unsafe { slots.take(bits) }, count, is_zero });
+        }
+        sweep.next.set(class.groups() as u8);
+        None
+    }
+
+    /// Picks those of a group's `free` slots whose pages are committed. If there are none, it first tries
+    /// to commit the lowest slot's, and also returns whether that slot is then known to be zero.
+    #[inline(never)]
+    fn commit_some(&self, slab: &HeldSlab, group: usize, free: u64, limit: Limit) -> (u64, bool) {
+        let (class, first) = (slab.class(), group * GROUP);
+        let lowest = first + free.trailing_zeros() as usize;
+        let committed = || {
+            if slab.are_committed(lowest..first + free.ilog2() as usize + 1) {
+                return free;
+            }
+            let is_committed = |&bit: &usize| slab.are_committed(first + bit..first + bit + 1);
+            ones(free).filter(is_committed).fold(0, |bits, bit| bits | 1 << bit)
+        };
+        let start = slab.addr() + class.offset_of(lowest);
+        match committed() {
+            // SAFETY: we hold the slab that the slot lies in.
+            0 => match unsafe { self.supply.budget.commit(start..start + class.size(), limit) } {
+                Some(is_zero) => (committed(), is_zero),
+                None => (0, false),
+            },
+            bits => (bits, false),
+        }
+    }
+
+    /// Replaces a slab that has been swept to its end. Returns whether the next one is new, and its first
+    /// slot known to be zero.
+    #[inline(never)]
+    fn change_slab(
+        &mut self,
+        class: Class,
+        (limit, reach): (Limit, Reach),
+        heaps: &Registry,
+    ) -> Option<bool> {
+        let (sweep, home) = (self.sweep(class), self.heap.home(class));
+        let is_big = home.slabs() * class.slabs() >= BIG_CLASS_SLABS;
+        let worthwhile = class.slots().div_ceil(YIELD_DIVISORS[usize::from(is_big)]);
+        if let Some(slab) = self.take_slab(class) {
+            let found = sweep.found.get();
+            let debt = sweep.debt.get().saturating_add(worthwhile as u32);
+            sweep.debt.set(debt.saturating_sub(found.into()));
+            if found > 0 || !slab.are_free(0..class.slots()) {
+                slab.close();
+            } else if let Err(slab) = self.supply.retire(slab) {
+                // None of its pages could be committed. If it were parked, no free would come to wake it.
+                slab.give_up();
+                return None;
+            }
+        } else {
+            // SAFETY: the entries lie in the heap's slab, whose pages only the owner commits.
+            unsafe { self.supply.budget.commit(self.heap.stack(class).bytes(), Limit::Ignore) }?;
+            sweep.is_active.store(true, Relaxed);
+        }
+
+        // A settled slab has had longer to gather free slots, but some of its pages may be purged.
+        let debt = sweep.debt.get() as usize;
+        let is_starved = debt > home.slabs() * worthwhile && reach < Reach::Anything;
+        let queued = (debt > 0).then(|| home.pop_settled()).flatten();
+        let queued = queued.or_else(|| (!is_starved).then(|| home.pop())?);
+        let (slab, is_zero) = match queued {
+            Some(slab) => (slab, false),
+            None => self.find_slab(class, (limit, reach), is_big, heaps)?,
+        };
+        slab.open(self.heap.addr());
+        sweep.is_committed.set(slab.are_committed(0..class.slots()));
+        sweep.found.set(0);
+        sweep.next.set(0);
+        sweep.slab.store(slab.addr(), Relaxed);
+        Some(is_zero)
+    }
+
+    /// Finds a slab outside the heap, and gives it a home here. Also returns whether its first slot is
+    /// known to be zero.
+    fn find_slab(
+        &self,
+        class: Class,
+        (limit, reach): (Limit, Reach),
+        is_big: bool,
+        heaps: &Registry,
+    ) -> Option<(HeldSlab, bool)> {
+        let (supply, want) = (self.supply, Want::slab(class, limit));
+        let format = |span: Span| {
+            // Every page of such a slab is about to be touched, and one call is quicker than the faults.
+            let is_whole = is_big && class.size() < PAGE && supply.budget.has_room(SLAB, limit);
+            let slots = if is_whole { class.slots() } else { 1 };
+            let (slab, is_zero) = supply.format(span, (class, slots), limit)?;
+            if is_whole && is_zero {
+                os::populate(slab.addr(), SLAB);
+            }
+            Some((slab, is_zero))
+        };
+        // An adopted slab's live objects share lines with ours, so its heap must not be using the class.
+        let adopt = || {
+            let searched = if reach == Reach::Anything { usize::MAX } else { SEARCHED_HEAPS };
+            heaps.round_from(self.heap.donor.get(), searched).find_map(|donor| {
+                self.heap.donor.set(Some(donor));
+                let is_active = || donor.sweeps[class.index()].is_active.load(Relaxed);
+                let may_adopt = reach == Reach::Anything || !is_active();
+                Some((may_adopt.then(|| donor.home(class).pop())??, false))
+            })
+        };
+        let new = || (reach > Reach::Used).then(|| supply.take(want))?.and_then(format);
+        let (slab, is_zero) = supply.reuse(want).and_then(format).or_else(adopt).or_else(new)?;
+        // SAFETY: this is our home for the slab's own class.
+        unsafe { slab.move_to(Some(self.heap.home(class))) };
+        Some((slab, is_zero))
+    }
+}

@@ -1,0 +1,138 @@
+//! The registry: every heap, and those of them that no thread has leased.
+
+use super::fields::Heap;
+use crate::config::{HEAP_NUMBERS, SEGMENT_SLABS, SLAB};
+use crate::pages::Supply;
+use crate::slab::{Descriptor, treiber::Stack};
+use crate::sys::sync::{self, Acquire, AtomicPtr, AtomicUsize, Gauge, Relaxed, Release};
+use crate::sys::{os, poison};
+use crate::types::Limit;
+use core::ptr;
+
+/// A shared pointer to a heap, or to none. Its orderings pass on the heap's initialisation.
+#[derive(Default)]
+pub struct Bookmark(AtomicPtr<Heap>);
+
+impl Bookmark {
+    /// The heap.
+    pub fn get(&self) -> Option<&'static Heap> {
+        // SAFETY: the pointer is null or a `&'static Heap`.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    /// Points to another.
+    pub fn set(&self, heap: Option<&'static Heap>) {
+        self.0.store(raw(heap), Release);
+    }
+}
+
+fn raw(heap: Option<&Heap>) -> *mut Heap {
+    heap.map_or(ptr::null_mut(), |heap| ptr::from_ref(heap).cast_mut())
+}
+
+/// All heaps.
+#[derive(Default)]
+pub struct Registry {
+    /// The newest heap, which leads to the others.
+    first: Bookmark,
+    /// The number of heaps.
+    count: AtomicUsize,
+    /// The descriptors of the heaps that are not leased: those with a number, and those without. To pop
+    /// one is to take the lease.
+    vacant: [Stack<Descriptor>; 2],
+    /// The number of heaps that are leased.
+    pub leases: Gauge,
+}
+
+impl Registry {
+    /// Every heap.
+    pub fn iter(&self) -> impl Iterator<Item = &'static Heap> + use<> {
+        core::iter::successors(self.first.get(), |heap| heap.next.get())
+    }
+
+    /// Up to `count` different heaps, from `start` on and round to the first.
+    pub fn round_from(
+        &self,
+        start: Option<&'static Heap>,
+        count: usize,
+    ) -> impl Iterator<Item = &'static Heap> + use<> {
+        let rest = core::iter::successors(start, |heap| heap.next.get());
+        rest.chain(self.iter().take_while(move |&heap| raw(Some(heap)) != raw(start))).take(count)
+    }
+
+    /// Looks for a listed heap in one segment, at or after the slab with the number `from`. Slabs are
+    /// numbered across all segments. Returns the heap and its slab's number, or else the number with
+    /// which the next segment starts.
+    pub fn next_listed(supply: &Supply, from: usize) -> (Option<&'static Heap>, usize) {
+        let (index, slab) = (from / SEGMENT_SLABS, from % SEGMENT_SLABS);
+        let found = supply.segment(index).and_then(|it| Some((it, it.header.next_listed(slab)?)));
+        match found {
+            // SAFETY: only a heap's slab is ever listed, and the listing publishes the heap.
+            Some((segment, at)) => (Some(unsafe { Heap::at(segment.addr(at)) }), from - slab + at),
+            None => (None, (index + 1) * SEGMENT_SLABS),
+        }
+    }
+
+    /// Unlists a heap of this registry's, if it needs no upkeep.
+    pub fn unlist_if_done(&self, heap: &'static Heap) {
+        if !heap.needs_upkeep() {
+            // SAFETY: only a listed heap is found, and that lies in a segment.
+            let descriptor = unsafe { heap.descriptor() };
+            descriptor.unlist();
+            if heap.needs_upkeep() {
+                descriptor.list();
+            }
+        }
+    }
+
+    /// Leases a vacant heap: one with a number if there is any, since only those get lanes in rings.
+    pub fn lease(&self) -> Option<&'static Heap> {
+        let descriptor = self.vacant.iter().find_map(Stack::pop)?;
+        // SAFETY: only `end_lease` pushes, and it pushes the descriptors of heaps.
+        Some(self.leased(unsafe { Heap::at(descriptor.slab()) }))
+    }
+
+    fn leased(&self, heap: &'static Heap) -> &'static Heap {
+        heap.is_leased.store(true, Relaxed);
+        self.leases.add(1);
+        heap
+    }
+
+    /// Ends a lease.
+    ///
+    /// # Safety
+    /// The caller has the lease on this heap of the registry's, and gives it up. It is not inside.
+    pub unsafe fn end_lease(&self, heap: &'static Heap) {
+        heap.is_leased.store(false, Relaxed);
+        self.leases.sub(1);
+        // SAFETY: the heap's slab has no class, so its node goes with the lease.
+        unsafe { self.vacant[usize::from(heap.number() == 0)].push(heap.descriptor()) };
+    }
+
+    /// Makes a heap and leases it, if there is memory for one.
+    pub fn lease_new(&self, supply: &Supply) -> Option<&'static Heap> {
+        let span = supply.take_clean()?;
+        let fields = span.addr()..span.addr() + core::mem::offset_of!(Heap, entries);
+        poison::allow(span.addr(), SLAB);
+        // SAFETY: the slab is ours, and becomes the heap's for good. Its entries may hold anything.
+        let heap: &'static Heap = unsafe {
+            if supply.budget.commit_zeroed(fields, Limit::Ignore).is_none() {
+                supply.release(span);
+                return None;
+            }
+            sync::settle(span.addr())
+        };
+        let number = 1 + self.count.fetch_add(1, Relaxed);
+        if number == 1 {
+            os::prepare_heavy_fence();
+        }
+        heap.number.set(if number < HEAP_NUMBERS { number } else { 0 });
+        loop {
+            let next = self.first.get();
+            heap.next.set(next);
+            if self.first.0.compare_exchange(raw(next), raw(Some(heap)), Release, Relaxed).is_ok() {
+                return Some(self.leased(heap));
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The survey: finding the memory that heaps hold and do not use.
+//!
+//! It goes through the listed heaps. It takes the stock of those that are idle, retires their empty slabs
+//! and purges the free pages of the others. A slab in which it has nothing more to find *settles*, and a
+//! heap with no stock and only settled slabs is unlisted. A look at a slab writes only to its descriptor.
+
+use super::account::age;
+use super::pool::{Cursor, Pool};
+use crate::class::{CLASSES, Class};
+use crate::config::{PAGE, ROUND_MS, SEGMENT_SLABS};
+use crate::heap::{Heap, Registry};
+use crate::pages::Use;
+use crate::slab::HeldSlab;
+use crate::sys::os;
+use crate::sys::sync::Relaxed;
+
+/// Why a survey is made.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// Only to retire empty slabs, which takes no system call.
+    Reuse,
+    /// For upkeep at this time, which asks the account before it purges.
+    Upkeep(u32),
+    /// To give back all that it can, at this time.
+    Trim(u32),
+}
+
+impl Pool {
+    /// Takes one step of a survey. Returns whether it found any memory, or nothing if the survey has
+    /// ended, so that the next step begins another.
+    pub(super) fn survey_step(&'static self, cursor: &Cursor, purpose: Purpose) -> Option<bool> {
+        let from = cursor.slab.get();
+        if from >= self.supply.indices() * SEGMENT_SLABS {
+            cursor.slab.set(0);
+            return None;
+        }
+        let (heap, slab) = Registry::next_listed(&self.supply, from);
+        let progress = if slab == from { cursor.class.get() } else { 0 };
+        cursor.slab.set(slab);
+        let Some(heap) = heap else {
+            cursor.class.set(0);
+            return Some(false);
+        };
+        let is_upkeep = matches!(purpose, Purpose::Upkeep(_));
+        let mut is_useful = progress == 0 && is_upkeep && self.see_to_stock(heap, purpose);
+        for index in progress.saturating_sub(1)..CLASSES {
+            let home = heap.home(Class::at(index));
+            if !home.has_changed() {
+                continue;
+            }
+            // A racing step may have left the turn of another queue, which could be far ahead.
+            let (noted, next) = (cursor.last_turn.load(Relaxed), home.next_turn());
+            let is_begun = index + 1 == progress && noted.wrapping_sub(next).cast_signed() <= 0;
+            let last_turn = if is_begun { noted } else { next };
+            if let Some(slab) = home.pop_for_upkeep(last_turn) {
+                cursor.class.set(index + 1);
+                cursor.last_turn.store(last_turn, Relaxed);
+                is_useful |= self.look_at(slab, purpose);
+                return Some(is_useful);
+            }
+        }
+        self.heaps.unlist_if_done(heap);
+        cursor.slab.set(slab + 1);
+        cursor.class.set(0);
+        Some(is_useful)
+    }
+
+    /// Asks for a heap's stock once in each purge delay, and takes it if the last request still stands.
+    /// Returns whether it took it.
+    fn see_to_stock(&'static self, heap: &'static Heap, purpose: Purpose) -> bool {
+        let (now, wait) = match purpose {
+            Purpose::Reuse => return false,
+            Purpose::Upkeep(now) => (now, self.account.delay(&self.supply.budget).max(ROUND_MS)),
+            Purpose::Trim(now) => (now, 0),
+        };
+        let visitor = heap.gate.may_have_stock().then(|| heap.visit()).flatten();
+        let Some(visitor) = visitor.filter(|it| age(it.asked_at(), now) >= wait) else {
+            return false;
+        };
+        if visitor.ask(&self.fences, now) && wait > 0 {
+            return false;
+        }
+        self.reap_one(heap) || visitor.take(&self.fences, &self.supply)
+    }
+
+    /// Retires a slab, or sees to its free pages and queues it again. Returns whether it found any memory.
+    fn look_at(&self, slab: HeldSlab, purpose: Purpose) -> bool {
+        if slab.state().get().is_settled() {
+            slab.settle();
+            return false;
+        }
+        let (Purpose::Upkeep(now) | Purpose::Trim(now)) = purpose else {
+            return self.supply.retire(slab).map_err(HeldSlab::go_home).is_ok();
+        };
+        let has_changed = slab.has_changed();
+        let Err(slab) = self.supply.retire(slab) else { return true };
+
+        let (descriptor, budget) = (slab.descriptor(), &self.supply.budget);
+        let free = slab.free_pages().count_ones() as usize * PAGE;
+        // The wait for a purge starts when free pages are first seen, and only a sweep starts it again.
+        let is_waiting = descriptor.has_free_pages.swap(free > 0, Relaxed) && free > 0;
+        if !is_waiting && (has_changed || free > 0) {
+            descriptor.since.store(now, Relaxed);
+        }
+        let age = age(descriptor.since.load(Relaxed), now);
+        let is_trim = matches!(purpose, Purpose::Trim(_));
+        if free > 0
+            && (is_trim || self.account.is_due((free, age), &self.account.spared[0], budget))
+        {
+            let released = budget.purge_free_pages(&slab);
+            self.account.note_purge(Use::Slabs, released, now);
+            descriptor.has_free_pages.store(false, Relaxed);
+            descriptor.since.store(now, Relaxed);
+            // If the OS refuses, as it does for locked memory, there is no use in asking again.
+            if released > 0 {
+                slab.go_home()
+            } else {
+                slab.settle()
+            }
+            return released > 0;
+        }
+        // A free sets its marker a moment after it reports. So a slab settles only a round after its last
+        // change, when this look is sure to have seen the marker unless the freer has stalled (rule 10).
+        let may_settle = free == 0 && age >= ROUND_MS && !slab.are_free(0..slab.class().slots());
+        if may_settle {
+            slab.settle()
+        } else {
+            slab.go_home()
+        }
+        free > 0 && !is_waiting
+    }
+
+    /// Makes a whole survey.
+    pub(super) fn survey(&'static self, purpose: Purpose) {
+        let cursor = Cursor::default();
+        while self.survey_step(&cursor, purpose).is_some() {}
+    }
+
+    /// Empties every heap that is not in use just now, retires every empty slab that has changed, and
+    /// purges the free pages of the others.
+    pub(super) fn empty_all(&'static self) {
+        let now = os::now_ms() as u32;
+        self.reap();
+        // All the requests come first, so that one fence serves them. All the stock is taken before any
+        // slab is looked at, since a stack may hold slots of another heap's slabs.
+        self.listed().filter_map(Heap::visit).for_each(|it| _ = it.ask(&self.fences, now));
+        self.listed().for_each(|heap| _ = self.see_to_stock(heap, Purpose::Trim(now)));
+        self.survey(Purpose::Trim(now));
+    }
+
+    /// Every listed heap.
+    pub(super) fn listed(&self) -> impl Iterator<Item = &'static Heap> {
+        let mut from = 0;
+        let next = move || {
+            let (heap, slab) = Registry::next_listed(&self.supply, from);
+            let is_more = from < self.supply.indices() * SEGMENT_SLABS;
+            from = slab + usize::from(heap.is_some());
+            is_more.then_some(heap)
+        };
+        core::iter::from_fn(next).flatten()
+    }
+
+    /// Sends every slab home that has a free slot, in case a free has gone unnoticed (rule 10).
+    pub(super) fn look_everywhere(&self) {
+        let descriptors = self.supply.segments().flat_map(|it| it.header.descriptors.iter());
+        for slab in descriptors.filter_map(|descriptor| descriptor.unpark()) {
+            let is_full = slab.descriptor().census().is_some_and(|(_, free)| free == 0);
+            if is_full { slab.close() } else { slab.give_up() }
+        }
+        for home in self.heaps.iter().flat_map(|heap| Class::all().map(|class| heap.home(class))) {
+            core::iter::from_fn(|| home.pop_settled())
+                .take(home.slabs())
+                .for_each(HeldSlab::give_up);
+        }
+    }
+}
