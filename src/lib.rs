@@ -54,11 +54,11 @@ pub use api::boxed::Box;
 pub use api::c;
 pub use api::container::container_limit;
 pub use api::control::{
-    Reclaimer, over_limit, set_huge_pages, set_purge_delay, set_soft_limit, trim,
+    Reclaimer, excess_bytes, over_limit, set_huge_pages, set_purge_delay, set_soft_limit, trim,
 };
 pub use api::global::Granule;
 #[cfg(feature = "profile")]
 pub use api::profile;
 pub use api::ring::{Full, Ring};
-pub use api::stats::{ClassStats, allocated_bytes, class_stats, stats};
+pub use api::stats::{ClassStats, allocated_bytes, class_stats, stats, thread_allocated_bytes};
 pub use types::{BlockUse, ClassUse, HugePages, RingError, RingStats, Stats};

@@ -123,3 +123,8 @@ impl Drop for Reclaimer {
         let _ = thread.join();
     }
 }
+
+/// Throw-away: the new core replaces this.
+pub fn excess_bytes() -> usize {
+    0
+}

@@ -82,3 +82,8 @@ pub fn allocated_bytes() -> usize {
     let in_slots: usize = classes.iter().map(|class| class.live * class.size).sum();
     in_slots + classes.large().bytes + classes.huge().bytes
 }
+
+/// Throw-away: the new core replaces this.
+pub fn thread_allocated_bytes() -> u64 {
+    0
+}
