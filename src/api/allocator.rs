@@ -27,7 +27,7 @@ unsafe impl Allocator for Granule {
 
     #[inline]
     fn allocate_zeroed(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        block(layout, || process::alloc_zeroed(layout))
+        block(layout, || process::alloc_zeroed(layout, Limit::Ignore))
     }
 
     #[inline]

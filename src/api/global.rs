@@ -87,7 +87,7 @@ unsafe impl GlobalAlloc for Granule {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        or_null(process::alloc_zeroed(layout))
+        or_null(process::alloc_zeroed(layout, Limit::Ignore))
     }
 
     #[inline]

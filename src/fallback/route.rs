@@ -16,10 +16,10 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
 
 /// Allocates zeroes.
 #[inline]
-pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
+pub fn alloc_zeroed(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     // SAFETY: this is called only if the size is not zero.
     let zeroes = || unsafe { System.alloc_zeroed(layout) };
-    (layout.size() != 0).then(|| counted(layout, Limit::Ignore, zeroes))?
+    (layout.size() != 0).then(|| counted(layout, limit, zeroes))?
 }
 
 /// Frees.

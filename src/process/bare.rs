@@ -57,7 +57,7 @@ impl Request {
     #[inline(always)]
     pub fn alloc_zeroed(self) -> Option<NonNull<u8>> {
         // SAFETY: the block has just been made for this request.
-        route::alloc_zeroed(self.0).inspect(|&block| unsafe { self.note(block) })
+        route::alloc_zeroed(self.0, Limit::Ignore).inspect(|&block| unsafe { self.note(block) })
     }
 
     /// Moves a block's contents into one for this request. On failure the old one is intact.

@@ -120,13 +120,13 @@ unsafe extern "C" fn refill_slowly(
 
 /// Allocates zeroes.
 #[inline(always)]
-pub fn alloc_zeroed(layout: Layout) -> Option<NonNull<u8>> {
+pub fn alloc_zeroed(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     if Class::small(layout).is_none() {
         // SAFETY: the layout is not small, and that is the record.
-        return unsafe { alloc_bigger::<true>(layout, Limit::Ignore, thread::record()) };
+        return unsafe { alloc_bigger::<true>(layout, limit, thread::record()) };
     }
     // SAFETY: the memory is ours, and of this size.
-    alloc(layout, Limit::Ignore).inspect(|ptr| unsafe { ptr.write_bytes(0, layout.size()) })
+    alloc(layout, limit).inspect(|ptr| unsafe { ptr.write_bytes(0, layout.size()) })
 }
 
 /// # Safety
