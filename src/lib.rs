@@ -48,7 +48,7 @@ mod process;
 mod api;
 
 pub use api::bounded::BoundedRing;
-pub use api::boxed::Box;
+pub use api::boxed::{Box, OutOfMemory};
 #[cfg(all(feature = "c", not(granule_fallback)))]
 #[doc(hidden)]
 pub use api::c;

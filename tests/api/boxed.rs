@@ -66,6 +66,33 @@ fn copies_strings_and_slices() {
 }
 
 #[test]
+fn fallible_slices_hold_what_was_asked() {
+    for len in [0, 1, 64, 5000, 300_000, 9 << 20] {
+        let bytes = Vec::from_iter((1..=u8::MAX).cycle().take(len));
+        // Dropping the copy leaves dirty memory for the zeroed box to find.
+        assert!(*Box::try_from_slice(&bytes).unwrap() == bytes);
+        assert!(*Box::try_zeroed(len).unwrap() == vec![0; len]);
+    }
+    let tally = Tally::default();
+    let clones = Box::try_from_slice(&[tally.clone(), tally.clone()]).unwrap();
+    assert_eq!((clones.len(), tally.alive()), (2, 2));
+    drop(clones);
+    assert_eq!(tally.alive(), 0);
+    let nothings = Box::try_from_slice(&[[0_u128; 0]; 3]).unwrap();
+    assert!(nothings.len() == 3 && address(&nothings).is_multiple_of(align_of::<u128>()));
+}
+
+#[test]
+fn an_absurd_length_is_an_error() {
+    // A 32-bit process may well be given 2 GiB.
+    let unmappable = (usize::BITS == 64).then_some(isize::MAX as usize);
+    for len in [usize::MAX, isize::MAX as usize + 1].into_iter().chain(unmappable) {
+        let error = std::hint::black_box(Box::try_zeroed(len)).err().unwrap();
+        assert!(error.to_string().contains("out of memory"), "{error}");
+    }
+}
+
+#[test]
 fn zero_sized_values_are_aligned_and_dropped() {
     thread_local!(static DROPS: Cell<usize> = const { Cell::new(0) });
     #[repr(align(256))]
@@ -137,6 +164,7 @@ fn a_panicking_clone_drops_the_part_of_a_slice_already_made() {
     let tally = Tally::default();
     let values = [(); 10].map(|()| Brittle(tally.clone()));
     assert!(unwinds(|| drop(Box::<[Brittle]>::from(&values[..]))));
+    assert!(unwinds(|| drop(Box::try_from_slice(&values))));
     assert_eq!(tally.alive(), 10);
 }
 

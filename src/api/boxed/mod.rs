@@ -2,7 +2,10 @@
 
 #[cfg(feature = "serde")]
 mod serde;
+mod slice;
 mod traits;
+
+pub use slice::OutOfMemory;
 
 use super::dangling;
 use crate::process;
@@ -191,32 +194,6 @@ impl<T: ?Sized> Box<T> {
     pub fn into_pin(this: Box<T>) -> Pin<Box<T>> {
         // SAFETY: a box never moves its value, and frees its memory only after dropping it.
         unsafe { Pin::new_unchecked(this) }
-    }
-}
-
-impl<T> Box<[T]> {
-    /// Boxes the first `len` of `values`, and panics if there are fewer.
-    fn from_values(len: usize, mut values: impl Iterator<Item = T>) -> Box<[T]> {
-        /// The values written so far, which are dropped if the next one panics.
-        struct Prefix<T>(NonNull<T>, usize);
-
-        impl<T> Drop for Prefix<T> {
-            fn drop(&mut self) {
-                // SAFETY: these values are initialised, and nothing else owns them.
-                unsafe { NonNull::slice_from_raw_parts(self.0, self.1).drop_in_place() };
-            }
-        }
-
-        let memory = Memory::new(Layout::array::<T>(len).expect("the length is a slice's"));
-        let mut prefix = Prefix(memory.0.cast::<T>(), 0);
-        while prefix.1 < len {
-            let value = values.next().expect("the length is the iterator's");
-            // SAFETY: the memory holds `len` values.
-            unsafe { prefix.0.add(prefix.1).write(value) };
-            prefix.1 += 1;
-        }
-        core::mem::forget(prefix);
-        Box { ptr: NonNull::slice_from_raw_parts(memory.keep().cast(), len), owns: PhantomData }
     }
 }
 
