@@ -10,7 +10,9 @@ mod model;
 mod ring;
 #[cfg(feature = "serde")]
 mod serde;
+mod sharing;
 mod stress;
+mod thread_counter;
 mod thread_exit;
 
 use std::sync::Arc;
