@@ -6,7 +6,9 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use std::fmt::Write;
 use std::io;
+use std::time::Duration;
 use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
 /// Turns requests away while the process is over its soft limit.
 pub async fn shed_load(request: Request, next: Next) -> Response {
@@ -15,6 +17,20 @@ pub async fn shed_load(request: Request, next: Next) -> Response {
         return (StatusCode::SERVICE_UNAVAILABLE, retry, "out of memory\n").into_response();
     }
     next.run(request).await
+}
+
+/// Has a cache `evict` as many bytes as the process holds too many, whenever it is over its soft limit.
+///
+/// One task does this, and waits between turns, because granule takes a moment to notice what was
+/// freed. If every request evicted, the same excess would go many times over and empty the cache.
+pub async fn relieve_pressure(evict: fn(usize)) {
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        let excess = granule::excess_bytes();
+        if excess > 0 {
+            spawn_blocking(move || evict(excess)).await.expect("eviction panicked");
+        }
+    }
 }
 
 /// The gauges, for Prometheus.
@@ -42,6 +58,7 @@ fn exposition() -> String {
         ("committed_bytes", stats.committed_bytes, "Taken from the OS and not given back."),
         ("purgeable_bytes", stats.purgeable_bytes, "Free, and waiting to be given back."),
         ("over_limit", granule::over_limit().into(), "Whether it is over the soft limit."),
+        ("excess_bytes", granule::excess_bytes(), "What should be freed to get under the limit."),
         ("purged_bytes_total", stats.purged_bytes, "Given back to the OS."),
         ("limit_hits_total", stats.limit_hits, "Allocations that the soft limit refused."),
     ];
