@@ -39,7 +39,10 @@ pub fn main(groups: impl IntoIterator<Item = Vec<Case>>) {
         drop(cases);
         return (case.unwrap_or_else(|| panic!("no case is called {name}")).body)();
     }
-    let arguments = Arguments::from_args();
+    let mut arguments = Arguments::from_args();
+    // Many cases mostly sleep, so even a small machine runs several at once.
+    let processors = thread::available_parallelism().map_or(1, usize::from);
+    arguments.test_threads.get_or_insert(processors.max(4));
     let show = arguments.nocapture;
     let trial = |Case { name, can_run, .. }| {
         let trial = Trial::test(name.clone(), move || {

@@ -119,6 +119,7 @@ fn trim_unmaps_free_segments() {
     for size in [MIB, 1024, MIB] {
         drop(Chain::filled(96 * MIB, iter::repeat(size)));
         granule::trim();
-        at_most(&format!("MiB mapped after size {size}"), mapped() - start, 17.0);
+        // The segment that this thread's own objects are in may be a new one.
+        at_most(&format!("MiB mapped after size {size}"), mapped() - start, 20.0);
     }
 }

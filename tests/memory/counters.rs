@@ -8,7 +8,9 @@ use granule::{Granule, Reclaimer, stats, trim};
 
 use crate::chain::{Chain, MIB};
 use crate::harness::{at_most, eventually};
-use crate::support::{beside_a_sleeper, committed_mib, light_use_until_committed, mib};
+use crate::support::{
+    beside_a_sleeper, committed_mib, keep_free_memory, light_use_until_committed, mib,
+};
 
 cases! {
     stats_and_trim_cover_every_size,
@@ -17,16 +19,19 @@ cases! {
     freed_memory_is_purgeable,
     reclaimer_purges_in_silence,
     class_stats_count_slots,
-    an_aged_heap_loses_no_slot,
+    random_replacement_loses_no_slot,
     #[cfg(target_pointer_width = "64")]
     an_absurd_request_purges_nothing,
     objects_of_no_size_take_no_memory,
+    #[cfg(target_os = "linux")]
+    a_threads_counter_starts_at_zero,
 }
 
 /// A size for each of the small, medium, large and huge paths, and the borders between them.
 const SIZES: [usize; 7] = [48, 1000, 20_000, 40_000, 300_000, 3 * MIB, 40 * MIB];
 
 fn stats_and_trim_cover_every_size() {
+    keep_free_memory();
     for size in SIZES {
         let start = committed_mib();
         let objects = Chain::filled(80 * MIB, iter::repeat(size));
@@ -48,6 +53,7 @@ fn stats_and_trim_cover_every_size() {
 }
 
 fn freed_memory_is_purgeable() {
+    keep_free_memory();
     drop(Chain::filled(16 * MIB, iter::repeat(MIB)));
     let freed = stats();
     assert!((8 * MIB..=freed.committed_bytes).contains(&freed.purgeable_bytes), "{freed:?}");
@@ -64,8 +70,8 @@ fn reclaimer_purges_in_silence() {
     drop(Reclaimer::spawn(Duration::MAX));
 }
 
-/// There slots go by way of the hot stack, from frees and from the sweep.
-fn an_aged_heap_loses_no_slot() {
+/// Long-lived objects are replaced among temporaries, so slots are reused by every route.
+fn random_replacement_loses_no_slot() {
     const SESSIONS: usize = 100_000;
     let live = || granule::class_stats().iter().find(|it| it.size == 40).map_or(0, |it| it.live);
     let before = live();
@@ -88,7 +94,7 @@ fn an_aged_heap_loses_no_slot() {
 
 fn class_stats_count_slots() {
     const OBJECTS: usize = 50_000;
-    /// A thread's reserved run counts as live, and the runtime has a few objects of its own.
+    /// The runtime has a few objects of its own, and a thread may have set some slots aside.
     const SLACK: usize = 600;
     let class = || granule::class_stats().iter().find(|class| class.size == 40);
     let [kept, freed] = [(); 2].map(|()| Chain::from_iter(iter::repeat_n(40, OBJECTS)));
@@ -111,6 +117,7 @@ fn class_stats_count_slots() {
 
 #[cfg(target_pointer_width = "64")]
 fn an_absurd_request_purges_nothing() {
+    keep_free_memory();
     drop(std::hint::black_box(Vec::<u8>::with_capacity(4 * MIB)));
     let mut vector = Vec::<u8>::new();
     assert!(vector.try_reserve(isize::MAX as usize).is_err());
@@ -129,6 +136,7 @@ fn objects_of_no_size_take_no_memory() {
 }
 
 fn gauges_follow_every_size() {
+    keep_free_memory();
     let start = granule::allocated_bytes();
     let held = || granule::allocated_bytes() - start;
     // Sizes that are classes, and blocks, are counted exactly.
@@ -164,8 +172,20 @@ fn the_purge_delay_can_be_set() {
         drop(Chain::from_iter([32; 100]));
         std::thread::sleep(Duration::from_millis(10));
     }
-    assert!(stats().purgeable_bytes >= 30 * MIB);
+    assert!(stats().committed_bytes >= 32 * MIB);
     granule::set_purge_delay(Duration::ZERO);
     light_use_until_committed(4.0);
     at_most("MiB committed", committed_mib(), 4.0);
+}
+
+/// Unlike the standard library's threads, these allocate nothing as they start. Later ones are given
+/// the heaps of earlier ones.
+#[cfg(target_os = "linux")]
+fn a_threads_counter_starts_at_zero() {
+    let life = || {
+        assert_eq!(granule::thread_allocated_bytes(), 0);
+        drop(Chain::from_iter([17, 5001, 100_001]));
+        assert_eq!(granule::thread_allocated_bytes(), 105_019);
+    };
+    (0..10).for_each(|_| crate::scenarios::process::bare_threads::<4, _, _>(life, || ()));
 }

@@ -11,6 +11,7 @@ mod harness;
 mod blocks;
 mod counters;
 mod limit;
+mod pressure;
 mod reuse;
 mod sleepers;
 mod support;
@@ -25,6 +26,10 @@ mod resident;
 mod retention;
 #[cfg(target_os = "linux")]
 mod scenarios;
+
+// These count system calls, in a way that needs glibc.
+#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+mod upkeep;
 
 #[cfg(target_os = "linux")]
 use scenarios::chain;
@@ -52,6 +57,8 @@ fn scenario_cases() -> Vec<harness::Case> {
 
 fn main() {
     harness::main([
+        #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+        upkeep::cases(),
         #[cfg(target_os = "linux")]
         scenario_cases(),
         #[cfg(target_os = "linux")]
@@ -63,6 +70,7 @@ fn main() {
         blocks::cases(),
         counters::cases(),
         limit::cases(),
+        pressure::cases(),
         reuse::cases(),
         sleepers::cases(),
         survivors::cases(),

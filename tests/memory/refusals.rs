@@ -11,6 +11,7 @@ use crate::ALLOC;
 use crate::chain::{Chain, MIB};
 use crate::harness::at_most;
 use crate::scenarios::process::{bare_threads, with_address_limit};
+use crate::support::keep_free_memory;
 
 cases! {
     every_size_runs_out_and_recovers,
@@ -36,6 +37,7 @@ fn every_size_runs_out_and_recovers() {
     let sizes = [16 * MIB, 48, MIB, 8192, MIB / 4, 64];
     let fill = |size| Chain::until_null(iter::repeat(size)).bytes();
     for (size, got) in iter::zip(sizes, with_address_limit(LIMIT, || sizes.map(fill))) {
+        // The program itself takes some, and aligning a new segment of 16 MiB takes twice that.
         at_most(&format!("MiB unused at size {size}"), ((LIMIT - got) / MIB) as f64, 64.0);
     }
 }
@@ -110,6 +112,7 @@ fn zeroed_after_a_refused_purge() {
 }
 
 fn kept_blocks_make_way_for_a_realloc() {
+    keep_free_memory();
     let mut block = Vec::<u8>::with_capacity(100 * MIB);
     drop(hint::black_box([(); 2].map(|()| Vec::<u8>::with_capacity(30 * MIB))));
     assert!(stats().purgeable_bytes >= 60 * MIB);
@@ -117,15 +120,17 @@ fn kept_blocks_make_way_for_a_realloc() {
 }
 
 fn kept_blocks_make_way_for_a_new_thread() {
-    // With this thread's, these use up the records that there is memory for.
-    let (step, granted) = (Barrier::new(3), AtomicUsize::new(0));
+    // There are so many that their heaps need new memory.
+    const THREADS: usize = 32;
+    keep_free_memory();
+    let (step, granted) = (Barrier::new(THREADS + 1), AtomicUsize::new(0));
     let thread = || {
         step.wait();
         let boxed = granule::Box::try_new(0_u64);
         granted.fetch_add(usize::from(boxed.is_ok()), Relaxed);
         step.wait();
     };
-    bare_threads::<2, _, _>(thread, || {
+    bare_threads::<THREADS, _, _>(thread, || {
         with_address_limit(LIMIT, || {
             let blocks = Chain::filled(81 * MIB, iter::repeat(9 * MIB));
             let _rest = exhaust();
@@ -134,5 +139,5 @@ fn kept_blocks_make_way_for_a_new_thread() {
             step.wait();
         });
     });
-    assert_eq!(granted.into_inner(), 2);
+    assert_eq!(granted.into_inner(), THREADS);
 }

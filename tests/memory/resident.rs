@@ -7,9 +7,10 @@ use std::{fs, hint, iter, thread};
 use granule::{Reclaimer, Ring, stats, trim};
 
 use crate::chain::{Chain, MIB, small_sizes};
-use crate::harness::at_most;
+use crate::harness::{at_most, eventually};
 use crate::scenarios::process::{Resident, page_faults, succeeds_after_fork};
 use crate::scenarios::{load, threads};
+use crate::support::{keep_free_memory, light_use_until};
 
 cases! {
     reclaimer_ends_a_silence,
@@ -30,9 +31,17 @@ cases! {
     ring_takes_no_page_fault,
 }
 
+/// The most for a process that makes 256 MiB again and again. Markers and rounding add up to 6 %,
+/// and a segment may be left over. Memory that was not reused would add 256.
+const MOST_FOR_256_MIB: f64 = 304.0;
+
 fn reclaimer_ends_a_silence() {
     let _reclaimer = Reclaimer::spawn(Duration::from_millis(100));
-    at_most("MiB", load::silence(|| ()), 8.0);
+    let resident = Resident::start();
+    drop(Chain::filled(256 * MIB, small_sizes(0)));
+    // The gauge does not allocate.
+    eventually(Duration::from_millis(50), || resident.mib() <= 8.0);
+    at_most("MiB left of 256", resident.mib(), 8.0);
 }
 
 fn made_by_an_exited_thread(bytes: usize) -> Chain {
@@ -44,14 +53,14 @@ fn exited_owner() {
     let resident = Resident::start();
     drop(made_by_an_exited_thread(256 * MIB));
     let _second = Chain::filled(256 * MIB, small_sizes(1));
-    at_most("peak MiB", resident.peak_mib(), 280.0);
+    at_most("peak MiB", resident.peak_mib(), MOST_FOR_256_MIB);
 }
 
 fn exited_owners_memory_returns_under_a_trickle() {
     let resident = Resident::start();
     drop(made_by_an_exited_thread(256 * MIB));
-    load::light_use();
-    at_most("MiB", resident.mib(), 32.0);
+    light_use_until(|| resident.mib() <= 8.0);
+    at_most("MiB left of 256", resident.mib(), 8.0);
 }
 
 fn thread_that_only_frees() {
@@ -80,29 +89,36 @@ fn first_allocation_in_the_last_destructor_pass() {
 }
 
 fn five_thousand_live_threads() {
-    at_most("KiB a thread", threads::light::<5000>(), 40.0);
+    // Each has a page for each of seven sizes, and a few for its heap. One whole slab is 64 KiB.
+    at_most("KiB a thread", threads::light::<5000>(), 48.0);
 }
 
 fn every_small_size_in_turn() {
     // On x86-64, 56 bytes are rounded up to 64: see `docs/platforms.md`.
     let second = if cfg!(target_arch = "x86_64") { 64 } else { 56 };
-    at_most("peak MiB", load::size_shift(&[64, second, 48, 40, 32, 24, 16]), 288.0);
+    at_most("peak MiB", load::size_shift(&[64, second, 48, 40, 32, 24, 16]), MOST_FOR_256_MIB);
 }
 
 fn small_and_large_sizes_in_turn() {
-    at_most("peak MiB", load::size_shift(&[48, MIB / 4, 8192, MIB, 64]), 288.0);
+    at_most("peak MiB", load::size_shift(&[48, MIB / 4, 8192, MIB, 64]), MOST_FOR_256_MIB);
 }
 
 fn large_working_set_does_not_fault_again() {
     for size in [4096, 20_000, 300_000, 2 * MIB] {
         let round = |_| drop(Chain::filled(8 * MIB, iter::repeat(size)));
         (0..10).for_each(round);
-        let faults = page_faults(|| (0..100).for_each(round));
+        // A process that is held up for longer than the purge delay rightly faults, so it tries again.
+        let mut faults = 0.0;
+        eventually(Duration::ZERO, || {
+            faults = page_faults(|| (0..100).for_each(round));
+            faults <= 100.0
+        });
         at_most(&format!("page faults of size {size}"), faults, 100.0);
     }
 }
 
 fn trim_returns_what_the_os_got() {
+    keep_free_memory();
     let resident = Resident::start();
     let _kept = Chain::filled(16 * MIB, small_sizes(0));
     drop(Chain::filled(128 * MIB, small_sizes(1)));

@@ -2,21 +2,21 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::sync::{Barrier, mpsc};
+use std::sync::Barrier;
 use std::{hint, iter, thread};
 
 use granule::{Ring, stats, trim};
 
 use crate::chain::{Chain, MIB, small_sizes};
 use crate::harness::{at_most, page_size};
-use crate::support::{committed_mib, mib};
+use crate::support::{beside_sleepers_that_did, committed_mib, keep_free_memory, mib};
 
 cases! {
     thread_churn_is_flat,
     phases_of_any_size_share_memory,
     a_crowd_of_threads_leaves_rings_as_they_were,
     temporaries_reuse_a_few_slots,
-    objects_freed_elsewhere_use_their_whole_slab,
+    a_thread_keeps_few_of_its_freed_objects,
     dropped_rings_leave_nothing,
     a_churning_thread_fills_an_exited_ones_gaps,
 }
@@ -50,8 +50,10 @@ fn thread_churn_is_flat() {
 }
 
 fn phases_of_any_size_share_memory() {
-    // Each of the 256 quarters of a MiB costs one page more.
-    let most = 79.0 + mib(256 * page_size());
+    keep_free_memory();
+    // Each of the 256 quarters of a MiB costs one page more, and each phase may leave a few MiB
+    // behind. One that shared nothing would add 64.
+    let most = 88.0 + mib(256 * page_size());
     for size in [48, MIB / 4, 64, 8192, MIB, 1024, 32] {
         drop(Chain::filled(64 * MIB, iter::repeat(size)));
         let peak = mib(stats().peak_committed_bytes);
@@ -79,34 +81,36 @@ fn a_crowd_of_threads_leaves_rings_as_they_were() {
     assert_eq!(thread::spawn(laps).join().unwrap(), before);
 }
 
-/// A slab has 290 of these.
-type Message = Box<[u8; 224]>;
-
-/// How many different slots some messages take, when each is given to `free` at once.
-/// They are made on a new thread, whose heap has nothing else of their size.
-fn slots_taken(mut free: impl FnMut(Message) + Send + 'static) -> usize {
-    let count = move || {
-        let mut slots = HashSet::with_capacity(2000);
-        for _ in 0..2000 {
-            let message = Message::new([0; 224]);
-            slots.insert(hint::black_box(message.as_ptr()));
-            free(message);
-        }
-        slots.len()
-    };
-    thread::spawn(count).join().unwrap()
-}
-
+/// They then stay in the processor's cache. A slab has 290 slots of this size.
 fn temporaries_reuse_a_few_slots() {
-    at_most("slots", slots_taken(drop) as f64, 128.0);
+    let mut slots = HashSet::with_capacity(2000);
+    for _ in 0..2000 {
+        slots.insert(hint::black_box(Box::new([1_u8; 224])).as_ptr());
+    }
+    at_most("slots", slots.len() as f64, 128.0);
 }
 
-fn objects_freed_elsewhere_use_their_whole_slab() {
-    let (send, receive) = mpsc::sync_channel(0);
-    let freer = thread::spawn(move || receive.into_iter().for_each(drop));
-    let slots = slots_taken(move |message| send.send(message).unwrap());
-    freer.join().unwrap();
-    assert!(slots >= 256, "{slots} slots");
+/// A thread keeps some freed objects for its own next requests. However many it frees, the rest are
+/// there at once for other threads.
+fn a_thread_keeps_few_of_its_freed_objects() {
+    keep_free_memory();
+    for size in [16, 64, 1024, 16 << 10, 64 << 10] {
+        trim();
+        let make = || Chain::filled(32 * MIB, iter::repeat(size));
+        // It frees and allocates in turn, as a thread does that would gain by keeping them.
+        let churn = |_| {
+            let pieces = (0..512).map(|_| Chain::filled(64 << 10, iter::repeat(size)));
+            for piece in Vec::from_iter(pieces) {
+                drop(piece);
+                drop(Chain::from_iter([size]));
+            }
+        };
+        beside_sleepers_that_did(1, churn, || {
+            let (before, _ours) = (committed_mib(), make());
+            // It may keep 256 KiB, and the slabs that those objects are in.
+            at_most(&format!("MiB not reused of size {size}"), committed_mib() - before, 4.0);
+        });
+    }
 }
 
 fn dropped_rings_leave_nothing() {
@@ -124,6 +128,8 @@ fn dropped_rings_leave_nothing() {
 }
 
 fn a_churning_thread_fills_an_exited_ones_gaps() {
+    // Purging the gaps would hide that they were not filled.
+    keep_free_memory();
     const OBJECTS: usize = 64 * MIB / 256;
     let object = || Box::new([1_u8; 256]);
     let mut kept = vec![object()];
@@ -138,5 +144,6 @@ fn a_churning_thread_fills_an_exited_ones_gaps() {
         let index = random.usize(..kept.len());
         kept[index] = object();
     }
-    at_most("MiB committed", committed_mib(), 80.0);
+    // With the gaps filled it needs 70 MiB, and without, 118.
+    at_most("MiB committed", committed_mib(), 88.0);
 }

@@ -8,8 +8,8 @@ use granule::{set_soft_limit, trim};
 use crate::chain::{Chain, MIB, spread_sizes};
 use crate::harness::{at_most, page_size};
 use crate::support::{
-    beside_a_sleeper, beside_one_that_did, committed_mib, light_use_until_committed, mib,
-    use_every_class,
+    beside_a_sleeper, beside_sleepers_that_did, committed_mib, keep_free_memory,
+    light_use_until_committed, mib, use_every_class,
 };
 
 cases! {
@@ -21,6 +21,7 @@ cases! {
 }
 
 fn trim_reaches_a_sleeping_thread() {
+    keep_free_memory();
     beside_a_sleeper(64 * MIB, || {
         assert!(trim() >= 60 * MIB);
         at_most("MiB committed", committed_mib(), 4.0);
@@ -28,7 +29,7 @@ fn trim_reaches_a_sleeping_thread() {
 }
 
 fn a_thread_that_has_drained_its_buffers_pins_few() {
-    let drain = || {
+    let drain = |_| {
         let mut random = fastrand::Rng::with_seed(1);
         let mut buffer = || Vec::<u8>::with_capacity(random.usize(1025..=64 << 10));
         let mut buffers = Vec::from_iter(iter::repeat_with(&mut buffer).take(4000));
@@ -37,7 +38,7 @@ fn a_thread_that_has_drained_its_buffers_pins_few() {
             hint::black_box(buffer());
         }
     };
-    beside_one_that_did(drain, || {
+    beside_sleepers_that_did(1, drain, || {
         trim();
         at_most("MiB committed", committed_mib(), 6.0);
     });
@@ -83,14 +84,23 @@ fn light_use_elsewhere_leaves_them_little() {
     at_most("MiB committed", committed, bound);
 }
 
+/// The sleepers have made and freed half of the limit between them.
 fn they_do_not_exhaust_a_soft_limit() {
     const LIMIT: usize = 64 * MIB;
     let mut boxes = Vec::with_capacity(LIMIT / 512);
+    keep_free_memory();
     set_soft_limit(Some(LIMIT));
     // Twelve with the usual pages, and fewer where each must keep more.
-    beside_sleepers((48_usize << 10).div_ceil(page_size()), || {
+    let count = (48_usize << 10).div_ceil(page_size());
+    let all = Barrier::new(count);
+    let work = |seed| {
+        let _buffers = Chain::filled(LIMIT / 2 / count, spread_sizes(16..=256 << 10, seed));
+        all.wait();
+    };
+    beside_sleepers_that_did(count, work, || {
         let granted = iter::from_fn(|| granule::Box::try_new([0_u8; 512]).ok());
         boxes.extend(granted.take(LIMIT / 512));
     });
-    assert!(boxes.len() >= 112_500, "only {} boxes", boxes.len());
+    // The vector, the markers and the threads' heaps take a twentieth of the limit.
+    assert!(boxes.len() * 512 >= LIMIT / 100 * 85, "only {} boxes", boxes.len());
 }

@@ -9,7 +9,7 @@ use granule::{stats, trim};
 
 use crate::chain::{Chain, MIB};
 use crate::harness::{at_most, page_size};
-use crate::support::{committed_mib, light_use_until_committed, mib};
+use crate::support::{committed_mib, keep_free_memory, light_use_until_committed, mib};
 
 cases! {
     trim_purges_the_pages_between_them,
@@ -36,6 +36,7 @@ fn allowance(survivors: &Chain, size: usize) -> f64 {
 }
 
 fn trim_purges_the_pages_between_them() {
+    keep_free_memory();
     for size in SIZES {
         let kept = survivors(size);
         let (before, released) = (committed_mib(), mib(trim()));
@@ -57,6 +58,7 @@ fn upkeep_purges_an_exited_threads_pages() {
 }
 
 fn purged_pages_are_reused_before_the_process_grows() {
+    keep_free_memory();
     for size in SIZES {
         let kept = survivors(size);
         let full = committed_mib();

@@ -6,6 +6,8 @@
 mod harness;
 
 #[cfg(feature = "profile")]
+mod accounts;
+#[cfg(feature = "profile")]
 mod estimates;
 mod options;
 #[cfg(feature = "profile")]
@@ -19,6 +21,8 @@ static ALLOC: granule::Granule = granule::Granule::new();
 fn main() {
     harness::main([
         options::cases(),
+        #[cfg(feature = "profile")]
+        accounts::cases(),
         #[cfg(feature = "profile")]
         estimates::cases(),
         #[cfg(feature = "profile")]
