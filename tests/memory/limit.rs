@@ -8,7 +8,7 @@ use granule::{over_limit, set_soft_limit, stats, trim};
 use crate::chain::{Chain, MIB};
 use crate::harness::{at_most, eventually};
 use crate::support::{
-    beside_a_sleeper, committed_mib, keep_free_memory, light_use_until_committed,
+    beside_a_sleeper, committed_mib, keep_free_memory, light_use_until, light_use_until_committed,
 };
 
 cases! {
@@ -54,7 +54,7 @@ fn soft_limit_covers_every_size() {
 
         let first = boxes.len();
         boxes.clear();
-        assert!(eventually(Duration::from_millis(1), || !over_limit()));
+        light_use_until(|| !over_limit());
         fill_to_the_limit::<N>(&mut boxes);
         assert!(boxes.len() >= first * 3 / 4, "{} after {first}", boxes.len());
         set_soft_limit(None);

@@ -57,7 +57,7 @@ pub fn mark_this_thread() {
 }
 
 /// What it costs to release a resident MiB once [`slow_the_os_down`] has been called.
-const SLOW_COST_PER_MIB: Duration = Duration::from_micros(500);
+const SLOW_COST_PER_MIB: Duration = Duration::from_micros(250);
 
 /// Gives releasing memory a known least cost, so that a limit on time is a limit on bytes, whatever
 /// the machine.

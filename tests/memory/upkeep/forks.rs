@@ -17,7 +17,7 @@ cases! {
 /// it, the store goes on replacing a few hot values.
 fn a_background_save_copies_little_of_an_old_heap() {
     const VALUES: usize = 1_000_000;
-    const HOT: usize = 500;
+    const HOT: usize = 2000;
     use_small_pages();
     let value = || hint::black_box(Box::new([1_u8; 100]));
     let mut random = fastrand::Rng::with_seed(1);
@@ -29,8 +29,8 @@ fn a_background_save_copies_little_of_an_old_heap() {
             thread::sleep(Duration::from_millis(1));
         }
     });
-    // The hot values' own pages are 2 MiB, and their slabs' markers as much again. That is doubled.
-    at_most("MiB copied of 107", copied, 8.0);
+    // The hot values' own pages are at most 8 MiB, and the pages with their markers as much again.
+    at_most("MiB copied of 107", copied, 16.0);
 }
 
 /// The parent has only just freed a tenth of its objects, so the worker finds upkeep to do.

@@ -16,8 +16,7 @@ use std::time::Duration;
 use std::{hint, iter, thread};
 
 use crate::chain::{Chain, MIB};
-use crate::harness::{Case, eventually, on_native_linux};
-use calls::Calls;
+use crate::harness::{Case, on_native_linux};
 
 pub fn cases() -> Vec<Case> {
     let groups = [
@@ -47,17 +46,6 @@ fn serve_for_ms(ms: usize) {
         request();
         thread::sleep(Duration::from_millis(10));
     }
-}
-
-/// Serves requests until two seconds pass without a system call by granule. That is longer than
-/// free memory waits to be given back, so nothing is then left to do.
-fn settle() {
-    let mut calls = Calls::default();
-    let is_quiet = || {
-        calls = Calls::during(|| serve_for_ms(2000));
-        calls.all == 0
-    };
-    assert!(eventually(Duration::ZERO, is_quiet), "it never settles: {calls:?}");
 }
 
 /// What is left of `mib` of 256-byte objects when `percent` of them, chosen at random, are freed.

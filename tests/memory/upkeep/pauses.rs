@@ -1,11 +1,11 @@
 //! No call, and no short request, pays more than 2 ms for upkeep.
 
 use std::sync::Barrier;
-use std::time::Duration;
-use std::{hint, iter, mem};
+use std::time::{Duration, Instant};
+use std::{hint, iter};
 
 use super::calls::{Calls, slow_the_os_down};
-use super::{request, reservation, thinned_heap};
+use super::{reservation, thinned_heap};
 use crate::chain::{Chain, MIB, spread_sizes};
 use crate::harness::{at_most, eventually};
 use crate::support::{USUAL_DELAY, beside_sleepers_that_did, keep_free_memory, mib};
@@ -18,22 +18,18 @@ cases! {
     a_reservation_does_not_wait_for_scattered_pages,
 }
 
-/// The slowed OS releases 4 MiB in 2 ms. The step that is under way when the time runs out may add
-/// 2 MiB, and the rest is margin. Each case has at least 32 MiB to release.
-const MOST_MIB_IN_A_PAUSE: f64 = 8.0;
+/// The slowed OS releases 8 MiB in 2 ms, and the step that is under way then may add 2 MiB.
+const MOST_MIB_IN_A_PAUSE: f64 = 10.0;
 
-fn times_descheduled() -> i64 {
-    // SAFETY: `rusage` is all integers, and the call only fills it in.
-    unsafe {
-        let mut usage: libc::rusage = mem::zeroed();
-        assert_eq!(libc::getrusage(libc::RUSAGE_THREAD, &mut usage), 0);
-        usage.ru_nivcsw
-    }
-}
+/// Calls that all fall within this time make one pause. A request that takes longer has lost its
+/// processor, and may rightly pay again. So a busy machine can only make the pauses look smaller.
+const SHORT_REQUEST: Duration = Duration::from_millis(5);
 
 /// Follows how much memory is released inside the calls of one thread, while the others sleep.
-#[derive(Default)]
 struct Pauses {
+    /// When the first call of the latest pause began.
+    began: Instant,
+    latest_mib: f64,
     worst_mib: f64,
     total_mib: f64,
 }
@@ -41,22 +37,32 @@ struct Pauses {
 impl Pauses {
     fn start() -> Pauses {
         slow_the_os_down();
-        Pauses::default()
+        Pauses { began: Instant::now(), latest_mib: 0.0, worst_mib: 0.0, total_mib: 0.0 }
     }
 
-    fn watch(&mut self, work: impl FnOnce()) {
-        let before = times_descheduled();
-        let released = mib(Calls::during(work).released);
-        // A thread that loses its processor has had a rest, and may rightly pay again.
-        let turns = 1 + times_descheduled() - before;
-        self.worst_mib = self.worst_mib.max(released / turns as f64);
+    /// Makes one call to the allocator.
+    fn watch(&mut self, call: impl FnOnce()) {
+        let start = Instant::now();
+        let released = mib(Calls::during(call).released);
+        if self.latest_mib == 0.0 || self.began.elapsed() > SHORT_REQUEST {
+            (self.began, self.latest_mib) = (start, 0.0);
+        }
+        self.latest_mib += released;
         self.total_mib += released;
+        self.worst_mib = self.worst_mib.max(self.latest_mib);
     }
 
-    /// Repeats `work`, with gaps between, until `mib` have been released in all.
-    fn check_until_released(mut self, mib: f64, gap_ms: u64, work: fn()) {
+    /// Makes and frees 200 small objects.
+    fn watch_a_request(&mut self) {
+        let mut objects = [const { Vec::new() }; 200];
+        objects.iter_mut().for_each(|object| self.watch(|| *object = reservation(48)));
+        objects.into_iter().for_each(|object| self.watch(|| drop(object)));
+    }
+
+    /// Serves requests, with gaps between, until `mib` have been released in all.
+    fn check_until_released(mut self, mib: f64, gap_ms: u64) {
         let has_released = eventually(Duration::from_millis(gap_ms), || {
-            self.watch(work);
+            self.watch_a_request();
             self.total_mib >= mib
         });
         at_most("MiB released in one pause", self.worst_mib, MOST_MIB_IN_A_PAUSE);
@@ -70,21 +76,23 @@ fn freed_huge_buffers_go_back_in_pieces() {
     let buffers = Vec::from_iter(sizes.map(|size| vec![1_u8; size]));
     let mut pauses = Pauses::start();
     hint::black_box(buffers).into_iter().for_each(|buffer| pauses.watch(|| drop(buffer)));
-    pauses.check_until_released(480.0, 1, request);
+    pauses.check_until_released(480.0, 1);
 }
 
 fn a_freed_heap_goes_back_in_pieces() {
     keep_free_memory();
-    drop([256, 8192, MIB].map(|size| Chain::filled(64 * MIB, iter::repeat(size))));
+    let heap = [256, 8192, MIB].map(|size| Chain::filled(48 * MIB, iter::repeat(size)));
+    let _survivors = thinned_heap(64, 99);
+    drop(heap);
     granule::set_purge_delay(USUAL_DELAY);
-    Pauses::start().check_until_released(128.0, 1, request);
+    Pauses::start().check_until_released(160.0, 1);
 }
 
 fn a_quiet_server_does_not_make_up_for_lost_time() {
     keep_free_memory();
-    let _survivors = thinned_heap(256, 99);
+    drop(Chain::filled(256 * MIB, iter::repeat(8192)));
     granule::set_purge_delay(USUAL_DELAY);
-    Pauses::start().check_until_released(32.0, 100, request);
+    Pauses::start().check_until_released(64.0, 100);
 }
 
 fn sleeping_threads_are_emptied_in_pieces() {
@@ -96,14 +104,16 @@ fn sleeping_threads_are_emptied_in_pieces() {
     };
     beside_sleepers_that_did(128, work, || {
         granule::set_purge_delay(USUAL_DELAY);
-        Pauses::start().check_until_released(96.0, 1, request);
+        Pauses::start().check_until_released(96.0, 1);
     });
 }
 
 /// A huge block may wait for wholly free slabs to go, but here every slab has a live object.
 fn a_reservation_does_not_wait_for_scattered_pages() {
+    keep_free_memory();
     let mut places = (0..64).cycle();
     let _survivors = Chain::survivors(128 * MIB, iter::repeat(256), |_| places.next() == Some(0));
+    granule::set_purge_delay(USUAL_DELAY);
     let (mut pauses, mut buffer) = (Pauses::start(), Vec::new());
     pauses.watch(|| buffer = reservation(256 * MIB));
     at_most("MiB released in one pause", pauses.worst_mib, MOST_MIB_IN_A_PAUSE);

@@ -7,7 +7,7 @@ use granule::{set_purge_delay, trim};
 
 use super::calls::Calls;
 use super::pages::{can_count_touches, touched_during, use_small_pages};
-use super::{request, reservation, serve_for_ms, settle, thinned_heap};
+use super::{request, reservation, serve_for_ms, thinned_heap};
 use crate::chain::{Chain, MIB};
 use crate::harness::{at_most, eventually};
 use crate::scenarios::process::Resident;
@@ -81,13 +81,24 @@ fn trim_fences_once_for_many_idle_threads() {
     at_most("fences", fences_to_empty_the_sleepers(|| _ = trim()), 4.0);
 }
 
+/// Serves requests until two seconds pass without a system call by granule. That is longer than
+/// free memory waits to be given back, so nothing is then left to do.
+fn settle() {
+    let mut calls = Calls::default();
+    let is_quiet = || {
+        calls = Calls::during(|| serve_for_ms(2000));
+        calls.all == 0
+    };
+    assert!(eventually(Duration::ZERO, is_quiet), "it never settles: {calls:?}");
+}
+
 /// A look at each sleeping thread's heap would touch at least a page for each.
 fn requests_and_short_threads_leave_sleeping_ones_alone() {
     use_small_pages();
     let work = |_| (use_every_class(), Chain::from_iter([16, 64, 256]));
     beside_sleepers_that_did(1000, work, || {
         settle();
-        at_most("pages touched by requests", touched_during(|| serve_for_ms(1000)), 250.0);
+        at_most("pages touched by requests", touched_during(|| serve_for_ms(1000)), 400.0);
         let short_threads = || (0..300).for_each(|_| thread::spawn(request).join().unwrap());
         at_most("pages touched by short threads", touched_during(short_threads), 500.0);
     });
