@@ -38,7 +38,7 @@ fn clears_within_a_second() -> bool {
     })
 }
 
-/// Each thread holds one object of each of 40 sizes. Whole slabs for those would be 4 MiB a thread.
+/// Each thread holds one object of each of 40 sizes. Whole slabs for those would be over 2 MiB a thread.
 fn light_threads_are_charged_for_what_they_cover() {
     const THREADS: usize = 64;
     let sizes = || iter::successors(Some(16), |size| Some(size + size / 5)).take(40);

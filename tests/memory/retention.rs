@@ -93,8 +93,8 @@ fn waves_of_threads_do_not_ratchet_and_their_memory_returns() {
     // Slabs change sizes between waves, and so more of their pages get touched. Without reuse, each
     // wave would add as much as the first.
     at_most("the last wave's peak over the first's", last / first, 4.0);
-    light_use_until(|| resident.mib() <= 8.0);
-    at_most("MiB left", resident.mib(), 8.0);
+    light_use_until(|| resident.mib() <= first / 2.0);
+    at_most("MiB left", resident.mib(), first / 2.0);
 }
 
 fn sparse_large_buffers_stay_untouched() {

@@ -17,9 +17,6 @@ pub fn committed_mib() -> f64 {
     mib(stats().committed_bytes)
 }
 
-/// The purge delay of a program that sets none.
-pub const USUAL_DELAY: Duration = Duration::from_millis(400);
-
 /// Keeps upkeep from purging what a case is about to look at, however slowly the case runs.
 pub fn keep_free_memory() {
     granule::set_purge_delay(Duration::MAX);

@@ -18,6 +18,9 @@ use std::{hint, iter, thread};
 use crate::chain::{Chain, MIB};
 use crate::harness::{Case, on_native_linux};
 
+/// The purge delay of a program that sets none.
+const USUAL_DELAY: Duration = Duration::from_millis(400);
+
 pub fn cases() -> Vec<Case> {
     let groups = [
         steady::cases(),

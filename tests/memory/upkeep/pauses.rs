@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use std::{hint, iter};
 
 use super::calls::{Calls, slow_the_os_down};
-use super::{reservation, thinned_heap};
+use super::{USUAL_DELAY, reservation, thinned_heap};
 use crate::chain::{Chain, MIB, spread_sizes};
 use crate::harness::{at_most, eventually};
-use crate::support::{USUAL_DELAY, beside_sleepers_that_did, keep_free_memory, mib};
+use crate::support::{beside_sleepers_that_did, keep_free_memory, mib};
 
 cases! {
     freed_huge_buffers_go_back_in_pieces,

@@ -7,11 +7,11 @@ use granule::{set_purge_delay, trim};
 
 use super::calls::Calls;
 use super::pages::{can_count_touches, touched_during, use_small_pages};
-use super::{request, reservation, serve_for_ms, thinned_heap};
+use super::{USUAL_DELAY, request, reservation, serve_for_ms, thinned_heap};
 use crate::chain::{Chain, MIB};
 use crate::harness::{at_most, eventually};
 use crate::scenarios::process::Resident;
-use crate::support::{USUAL_DELAY, beside_sleepers_that_did, keep_free_memory, use_every_class};
+use crate::support::{beside_sleepers_that_did, keep_free_memory, use_every_class};
 
 cases! {
     a_trim_with_nothing_to_free_costs_the_same_in_any_heap if can_count_touches,

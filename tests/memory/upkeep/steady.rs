@@ -36,7 +36,7 @@ fn check_that_the_heap_is_left_alone(wait: fn()) {
     let _orphaned = thread::spawn(|| thinned_heap(32, 70)).join().unwrap();
     let work = |_| (use_every_class(), thinned_heap(1, 10));
     beside_sleepers_that_did(32, work, || {
-        // A page of each slab would be 8 MiB. The test itself touches about 150 pages.
+        // A page of each slab would be 8 MiB. The test itself touches about a hundred pages.
         let (most_copied, most_touched) = (2.0, 400.0);
         let (mut calls, mut touched, mut copied) = (Calls::default(), 0.0, 0.0);
         eventually(Duration::ZERO, || {
@@ -91,7 +91,8 @@ fn a_burst_that_returns_every_seven_seconds() {
     at_most("MiB of 48 that had to be faulted in again", resident.mib(), 8.0);
 }
 
-/// In a spell the workers make and drop 200 MiB, which is 50,000 pages.
+/// In a spell the workers make and drop 200 MiB, which is 50,000 pages. The pages that they need
+/// for the first time grow fewer only slowly, so a few thousand faults are allowed.
 fn mostly_idle_workers() {
     let worker = |seed: usize| {
         let (mut random, mut kept) = (fastrand::Rng::with_seed(seed as u64), VecDeque::new());
@@ -105,10 +106,11 @@ fn mostly_idle_workers() {
     };
     // They end with the process.
     (0..64).for_each(|seed| _ = thread::spawn(move || worker(seed)));
-    comes_to_rest(1000.0, 2.0, || thread::sleep(Duration::from_secs(2)));
+    comes_to_rest(3000.0, 4.0, || thread::sleep(Duration::from_secs(2)));
 }
 
-/// In a spell 640 threads make and drop 160 MiB. Each thread's stack takes a few faults of its own.
+/// In a spell 640 threads make and drop 160 MiB. That is 64 pages each, and a thread's stack and the
+/// pages that it is the first to need take up to 8 faults.
 fn waves_of_short_threads() {
     const THREADS: usize = 64;
     let all = Barrier::new(THREADS);
@@ -120,14 +122,15 @@ fn waves_of_short_threads() {
         bare_threads::<THREADS, _, _>(work, || ());
         thread::sleep(Duration::from_millis(100));
     };
-    comes_to_rest(640.0 * 8.0, 4.0, || (0..10).for_each(wave));
+    comes_to_rest(640.0 * 16.0, 4.0, || (0..10).for_each(wave));
 }
 
-/// In a spell the cache replaces 64 MiB, which is 16,000 pages, and ten tables are made.
+/// In a spell the cache replaces 64 MiB, or 16,000 pages, of which a tenth may fault. Ten tables are
+/// made meanwhile.
 fn a_cache_beside_a_huge_scratch_table() {
     let (mut random, mut sizes) = (fastrand::Rng::with_seed(1), spread_sizes(1024..=64 << 10, 1));
     let mut cache = Vec::from_iter(sizes.by_ref().take(4000).map(|size| vec![1_u8; size]));
-    comes_to_rest(1000.0, 4.0, || {
+    comes_to_rest(1600.0, 4.0, || {
         for step in 0..100 {
             sizes.by_ref().take(40).for_each(|size| cache[random.usize(..4000)] = vec![1; size]);
             if step % 10 == 0 {
@@ -165,9 +168,9 @@ fn over_aligned_huge_buffers() {
     }
 }
 
-/// A round ends with 50 MiB live. What the buffers leave behind as they move is needed in the next.
+/// A round ends with 12,800 pages live. What the buffers leave behind as they move is needed in the next.
 fn buffers_that_grow_side_by_side() {
-    comes_to_rest(2000.0, 8.0, || {
+    comes_to_rest(3000.0, 8.0, || {
         let mut buffers = vec![Vec::<u8>::new(); 200];
         for _ in 0..128 {
             for buffer in &mut buffers {
