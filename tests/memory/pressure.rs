@@ -43,6 +43,7 @@ fn light_threads_are_charged_for_what_they_cover() {
     const THREADS: usize = 64;
     let sizes = || iter::successors(Some(16), |size| Some(size + size / 5)).take(40);
     let pages_each: usize = sizes().map(|size: usize| size.div_ceil(4096) + 1).sum();
+    keep_free_memory();
     set_soft_limit(Some(128 * MIB));
     let hold = |_| Chain::from_iter(sizes());
     beside_sleepers_that_did(THREADS, hold, || {

@@ -67,7 +67,8 @@ pub fn slow_the_os_down() {
 
 fn resident_bytes(start: usize, len: usize) -> usize {
     let (mut pages, page) = ([0_u8; 512], page_size());
-    let piece = pages.len() * page;
+    // An emulator may answer in its host's pages, which are never smaller than 4 KiB.
+    let piece = pages.len() * 4096;
     let in_piece = |offset: usize| {
         let (at, len) = (ptr::without_provenance_mut(start + offset), piece.min(len - offset));
         // SAFETY: the call writes a byte for each page of the piece, and does not touch the piece.
