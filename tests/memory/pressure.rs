@@ -1,5 +1,6 @@
 //! `over_limit` and `excess_bytes`: when a server is told to shed load, and when to stop.
 
+use std::sync::Barrier;
 use std::time::Duration;
 use std::{hint, iter, thread};
 
@@ -45,10 +46,13 @@ fn light_threads_are_charged_for_what_they_cover() {
     let pages_each: usize = sizes().map(|size: usize| size.div_ceil(4096) + 1).sum();
     keep_free_memory();
     set_soft_limit(Some(128 * MIB));
-    let hold = |_| Chain::from_iter(sizes());
+    // They go in step, so that none looks idle while the others allocate.
+    let all = Barrier::new(THREADS);
+    let hold = |_| Chain::from_iter(sizes().inspect(|_| _ = all.wait()));
     beside_sleepers_that_did(THREADS, hold, || {
         // A thread may set a few more objects aside than it has asked for.
-        at_most("MiB committed", committed_mib(), 3.0 * mib(THREADS * pages_each * 4096));
+        let peak = mib(stats().peak_committed_bytes);
+        at_most("peak MiB committed", peak, 3.0 * mib(THREADS * pages_each * 4096));
         assert!(!over_limit() && granule::Box::try_zeroed(16 * MIB).is_ok());
     });
 }
