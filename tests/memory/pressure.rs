@@ -46,11 +46,17 @@ fn light_threads_are_charged_for_what_they_cover() {
     let pages_each: usize = sizes().map(|size: usize| size.div_ceil(4096) + 1).sum();
     keep_free_memory();
     set_soft_limit(Some(128 * MIB));
-    // They go in step, so that none looks idle while the others allocate.
+    // Once they all exist, each replaces its objects a few times, so that none has been idle for long.
     let all = Barrier::new(THREADS);
-    let hold = |_| Chain::from_iter(sizes().inspect(|_| _ = all.wait()));
+    let hold = |_| {
+        for _ in 0..3 {
+            drop(Chain::from_iter(sizes()));
+            all.wait();
+        }
+        Chain::from_iter(sizes())
+    };
     beside_sleepers_that_did(THREADS, hold, || {
-        // A thread may set a few more objects aside than it has asked for.
+        // A thread may set a few more objects aside, and need not reuse the very same slots.
         let peak = mib(stats().peak_committed_bytes);
         at_most("peak MiB committed", peak, 3.0 * mib(THREADS * pages_each * 4096));
         assert!(!over_limit() && granule::Box::try_zeroed(16 * MIB).is_ok());
