@@ -10,9 +10,7 @@ mod ring;
 mod route;
 mod slots;
 
-pub use counts::{
-    block_use, class_use, over_limit, set_huge_pages, set_limit, set_purge_delay, stats, tidy, trim,
-};
+pub use counts::*;
 #[cfg(feature = "profile")]
 pub use profile::{dump_profile, set_sampling};
 pub use ring::{RawBounded, RawRing, new_bounded, new_ring, ring_alloc};
