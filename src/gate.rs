@@ -240,8 +240,17 @@ impl<K> Gate<K> {
                 Arc::increment_strong_count(gate);
                 Arc::from_raw(gate)
             };
-            gate.leave();
+            Gate::leave_keeping_errno(gate);
         }
+    }
+
+    /// A free must leave `errno` alone, but waiting for the lock and running a waker can both set it.
+    #[inline(never)]
+    fn leave_keeping_errno(gate: Arc<Gate<K>>) {
+        #[cfg(not(any(loom, granule_fallback)))]
+        crate::sys::os::keeping_errno(move || gate.leave());
+        #[cfg(any(loom, granule_fallback))]
+        gate.leave();
     }
 
     /// Keeps the gate and `kept` until the last place is given up. Nobody may enter any more.

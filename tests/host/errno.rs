@@ -2,6 +2,9 @@
 //! between a failed system call and their look at its error.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
 use std::{hint, thread};
 
 use ::errno::{Errno, errno, set_errno};
@@ -11,6 +14,7 @@ use crate::chain::MIB;
 
 cases! {
     is_kept_at_every_size,
+    is_kept_when_a_drop_wakes_a_waiter,
     #[cfg(target_os = "linux")]
     is_kept_when_locked_memory_cannot_be_purged,
     #[cfg(target_os = "linux")]
@@ -57,6 +61,24 @@ fn is_kept_at_every_size() {
     #[cfg(target_os = "linux")]
     // Only on a bare thread is the first allocation ours.
     crate::process::bare_threads::<1, _, _>(use_every_size, || ());
+}
+
+/// A runtime's waker makes system calls, some of which fail in the ordinary course.
+fn is_kept_when_a_drop_wakes_a_waiter() {
+    struct Failing;
+
+    impl Wake for Failing {
+        fn wake(self: Arc<Self>) {
+            set_errno(Errno(1));
+        }
+    }
+
+    let (ring, waker) = (granule::BoundedRing::new(1), Waker::from(Arc::new(Failing)));
+    let (held, mut waiter) = (ring.blocking_alloc(1), pin!(ring.alloc(2)));
+    let context = &mut Context::from_waker(&waker);
+    assert!(waiter.as_mut().poll(context).is_pending());
+    keeping_errno(|| drop(held));
+    assert!(waiter.poll(context).is_ready());
 }
 
 #[cfg(target_os = "linux")]
