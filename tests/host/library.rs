@@ -17,6 +17,8 @@ cases! {
     is_unloaded_while_a_thread_that_used_it_runs if needs_no_destructor,
     short_threads_leak_no_heaps,
     #[cfg(target_os = "linux")]
+    short_threads_leak_no_heaps_without_robust_lists if crate::sandbox::can_filter_system_calls,
+    #[cfg(target_os = "linux")]
     constructor_waits_for_a_first_allocation_in_the_executable,
     #[cfg(target_os = "linux")]
     constructor_waits_for_a_first_allocation_in_the_library if needs_no_destructor,
@@ -120,6 +122,13 @@ fn short_threads_leak_no_heaps() {
     let warm = committed_after(20);
     at_most("MiB gained over 2,000 threads", committed_after(2000) - warm, 1.0);
     at_most("heaps", plugin.figure("heaps") as f64, 4.0);
+}
+
+/// The C library ignores this refusal, and its robust mutexes then report no thread's death.
+#[cfg(target_os = "linux")]
+fn short_threads_leak_no_heaps_without_robust_lists() {
+    crate::sandbox::skip_call(libc::SYS_set_robust_list, None, libc::EPERM);
+    short_threads_leak_no_heaps();
 }
 
 #[cfg(target_os = "linux")]

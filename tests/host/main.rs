@@ -22,6 +22,8 @@ mod markers;
 mod migration;
 #[cfg(target_os = "linux")]
 mod purge;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod shortage;
 #[cfg(target_os = "linux")]
 mod stalls;

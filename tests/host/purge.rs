@@ -1,42 +1,13 @@
 //! A host on which `MADV_DONTNEED` succeeds and does nothing, as some emulators and sandboxes are.
 
-use std::{iter, mem, ptr};
-
-use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_ulong};
+use std::{iter, ptr};
 
 use crate::chain::MIB;
-use crate::harness::{on_native_linux, page_size};
+use crate::harness::page_size;
+use crate::sandbox::{can_filter_system_calls, skip_call};
 
 cases! {
     zeroed_where_a_purge_does_nothing if can_filter_system_calls,
-}
-
-fn can_filter_system_calls() -> bool {
-    // SAFETY: the call only reads a setting.
-    on_native_linux() && unsafe { libc::prctl(libc::PR_GET_SECCOMP) } >= 0
-}
-
-/// Makes the advice do nothing, in this process and in the programs that it goes on to run.
-fn ignore_dontneed() {
-    let step = |code: u32, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-    let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
-    let unless_equal_skip = |value, steps| step(BPF_JMP | BPF_JEQ | BPF_K, value, steps);
-    let mut filter = [
-        load(mem::offset_of!(libc::seccomp_data, nr)),
-        unless_equal_skip(libc::SYS_madvise as u32, 3),
-        load(mem::offset_of!(libc::seccomp_data, args) + 2 * size_of::<u64>()),
-        unless_equal_skip(libc::MADV_DONTNEED as u32, 1),
-        // An error number of zero is a success.
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO, 0),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    let [yes, none, mode] = [1, 0, libc::SECCOMP_MODE_FILTER].map(c_ulong::from);
-    // SAFETY: the calls only read `program`, which points at `len` steps.
-    unsafe {
-        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, yes, none, none, none), 0);
-        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program), 0);
-    }
 }
 
 fn a_purge_keeps_the_contents() -> bool {
@@ -52,7 +23,7 @@ fn a_purge_keeps_the_contents() -> bool {
 }
 
 fn zeroed_where_a_purge_does_nothing() {
-    ignore_dontneed();
+    skip_call(libc::SYS_madvise, Some(libc::MADV_DONTNEED), 0);
     // Such a host is like this from a program's first allocation on.
     crate::restart_with("GRANULE_TEST_FILTERED", "yes".as_ref());
     assert!(a_purge_keeps_the_contents());

@@ -35,11 +35,13 @@ const MAY_BE_MALLOC: bool = cfg!(feature = "c");
 const PLAIN_KEYS: libc::pthread_key_t =
     if MAY_BE_MALLOC && cfg!(target_env = "gnu") { 32 } else { libc::pthread_key_t::MAX };
 
-/// Emulators accept a robust mutex and never mark it. They also refuse this call.
+/// Whether a robust mutex will be marked when this thread dies. glibc relies on a list that it gives to
+/// the kernel, and carries on if an emulator or a sandbox refuses the list. musl walks its own.
 fn has_robust_mutexes() -> bool {
     let (mut head, mut len) = (0usize, 0usize);
     // SAFETY: the call writes one word to each.
-    unsafe { libc::syscall(libc::SYS_get_robust_list, 0, &mut head, &mut len) == 0 }
+    let is_known = unsafe { libc::syscall(libc::SYS_get_robust_list, 0, &mut head, &mut len) == 0 };
+    is_known && (head != 0 || cfg!(target_env = "musl"))
 }
 
 /// The process's one key. Threads that race to make it keep the first.
