@@ -9,6 +9,8 @@ use crate::harness::on_native_linux;
 
 cases! {
     churn_under_the_soft_limit_is_never_refused if on_native_linux,
+    #[cfg(target_os = "linux")]
+    aligned_block_needs_no_spare_addresses if on_native_linux,
     #[cfg(target_pointer_width = "64")]
     hopeless_request_disturbs_nothing if os_refuses_a_tebibyte,
 }
@@ -31,6 +33,25 @@ fn churn_under_the_soft_limit_is_never_refused() {
     let threads = Vec::from_iter((0..THREADS).map(|seed| thread::spawn(move || refusals(seed))));
     let refused: usize = threads.into_iter().map(|thread| thread.join().unwrap()).sum();
     assert_eq!(refused, 0, "calls were refused");
+}
+
+/// The limit has room for the block and half as much again, but not for the block and its alignment.
+#[cfg(target_os = "linux")]
+fn aligned_block_needs_no_spare_addresses() {
+    use std::alloc::{Layout, alloc};
+
+    const SIZE: usize = 64 * MIB;
+    let layout = Layout::from_size_align(SIZE, SIZE).unwrap();
+    // The blocks stay, so that each later one has to be placed among the earlier ones.
+    for _ in 0..4 {
+        let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
+        let pages: usize = statm.split(' ').next().unwrap().parse().unwrap();
+        let limit = pages * crate::harness::page_size() + SIZE * 3 / 2;
+        // SAFETY: the size is not zero.
+        let make = || std::hint::black_box(unsafe { alloc(layout) });
+        let block = crate::process::with_address_limit(limit, make);
+        assert!(!block.is_null() && block.addr().is_multiple_of(SIZE), "it gave {block:?}");
+    }
 }
 
 #[cfg(target_pointer_width = "64")]

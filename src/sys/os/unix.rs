@@ -92,7 +92,9 @@ pub unsafe fn advise(addr: usize, len: usize, advice: c_int) -> bool {
 
 pub fn reserve(len: usize, align: usize, before: usize) -> Option<usize> {
     let slack = align.saturating_sub(page_size());
-    let start = map(0, len.checked_add(slack)?)?;
+    let Some(start) = map(0, len.checked_add(slack)?) else {
+        return reserve_without_slack(len, align, before);
+    };
     // Mappings are placed top down, so the highest fit tends to join the previous one.
     let addr = ((start + slack + before) & !(align - 1)) - before;
     for (spare, spare_len) in [(start, addr - start), (addr + len, start + slack - addr)] {
@@ -102,6 +104,18 @@ pub fn reserve(len: usize, align: usize, before: usize) -> Option<usize> {
         }
     }
     Some(addr)
+}
+
+/// For a process that is short of addresses. It finds where the OS would put `len` bytes, and asks for
+/// the aligned places below that, at distances that double so as to pass any other mapping quickly.
+fn reserve_without_slack(len: usize, align: usize, before: usize) -> Option<usize> {
+    let probe = map(0, len)?;
+    // SAFETY: nobody else knows of this new mapping.
+    unsafe { unmap(probe, len) };
+    let above = ((probe + before) & !(align - 1)).checked_add(align - before)?;
+    core::iter::successors(Some(align), |distance| distance.checked_mul(2))
+        .map_while(|distance| above.checked_sub(distance))
+        .find(|&addr| addr != 0 && reoccupy(addr, len))
 }
 
 pub unsafe fn commit(addr: usize, len: usize) -> bool {
