@@ -51,8 +51,26 @@ pub fn resident_bytes(addr: usize, len: usize) -> usize {
 }
 
 fn membarrier(command: c_int) -> bool {
-    // SAFETY: the call takes no pointer.
-    keeping_errno(|| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 })
+    keeping_errno(|| {
+        // SAFETY: the call takes no pointer.
+        may_call_membarrier() && unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+    })
+}
+
+/// Before Android 10, whose API level is 29, an app is killed for making the call.
+#[cfg(target_os = "android")]
+fn may_call_membarrier() -> bool {
+    let mut text = [0_u8; libc::PROP_VALUE_MAX as usize];
+    // SAFETY: the name is a C string. A value is one too, and with its terminator it fits the buffer.
+    unsafe {
+        libc::__system_property_get(c"ro.build.version.sdk".as_ptr(), text.as_mut_ptr().cast());
+        libc::atoi(text.as_ptr().cast()) >= 29
+    }
+}
+
+#[cfg(not(target_os = "android"))]
+fn may_call_membarrier() -> bool {
+    true
 }
 
 /// Makes [`heavy_fence`] possible. This is quick only while the process has one thread.
