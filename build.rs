@@ -38,4 +38,8 @@ fn main() {
     // A sanitizer has a `malloc` of its own.
     let may_replace = has("TARGET_OS", "linux") && std::env::var_os("CARGO_CFG_SANITIZE").is_none();
     set("granule_override", has("FEATURE", "override") && may_replace);
+    // The targets for which src/sys/os/direct.rs can make system calls by itself.
+    let has_assembly = has("TARGET_ARCH", "x86_64") || has("TARGET_ARCH", "aarch64");
+    let is_usual = has_assembly && has("TARGET_POINTER_WIDTH", "64") && has("TARGET_ENV", "gnu");
+    set("granule_direct", has("FEATURE", "c") && may_replace && is_usual);
 }

@@ -1,6 +1,7 @@
 //! What Linux offers beyond Unix: remapping, huge pages, and a fence across threads.
 
-use super::system::{advise, keeping_errno, mapped, page_size};
+use super::calls::{sched_getcpu, syscall};
+use super::system::{advise, page_size, quietly};
 use core::ffi::c_int;
 use core::ptr::with_exposed_provenance_mut as pointer;
 
@@ -11,18 +12,19 @@ pub const HUGE_PAGES: bool = true;
 const MREMAP_MAYMOVE: usize = 1;
 const MADV_COLD: c_int = 20;
 const MADV_POPULATE_WRITE: c_int = 23;
-const MEMBARRIER_PRIVATE_EXPEDITED: c_int = 1 << 3;
-const MEMBARRIER_REGISTER_PRIVATE_EXPEDITED: c_int = 1 << 4;
+const MEMBARRIER_PRIVATE_EXPEDITED: usize = 1 << 3;
+const MEMBARRIER_REGISTER_PRIVATE_EXPEDITED: usize = 1 << 4;
 
 pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
     // SAFETY: the caller owns the mapping, and a failure leaves it as it was. Android has no wrapper.
-    let moved = unsafe { libc::syscall(libc::SYS_mremap, addr, len, new_len, MREMAP_MAYMOVE) };
-    mapped(pointer(moved as usize))
+    let moved = unsafe { syscall(libc::SYS_mremap, [addr, len, new_len, MREMAP_MAYMOVE]) };
+    // No error is a whole number of pages.
+    Some(moved as usize).filter(|addr| addr.is_multiple_of(super::PAGE))
 }
 
 fn hint(addr: usize, len: usize, advice: c_int) {
     // SAFETY: this file gives no advice that changes contents.
-    keeping_errno(|| unsafe { advise(addr, len, advice) });
+    quietly(|| unsafe { advise(addr, len, advice) });
 }
 
 /// Says whether the kernel should back the range with huge pages, on a fault or in the background.
@@ -46,14 +48,15 @@ pub fn resident_bytes(addr: usize, len: usize) -> usize {
     let mut pages = [0; (2 << 20) / super::PAGE];
     let len = len.min(pages.len() * super::PAGE);
     // SAFETY: the call writes one byte for each page, and does not touch the range.
-    let done = keeping_errno(|| unsafe { libc::mincore(pointer(addr), len, pages.as_mut_ptr()) });
+    let done =
+        super::keeping_errno(|| unsafe { libc::mincore(pointer(addr), len, pages.as_mut_ptr()) });
     if done == 0 { pages.iter().filter(|&&page| page & 1 == 1).count() * page_size() } else { 0 }
 }
 
-fn membarrier(command: c_int) -> bool {
-    keeping_errno(|| {
+fn membarrier(command: usize) -> bool {
+    quietly(|| {
         // SAFETY: the call takes no pointer.
-        may_call_membarrier() && unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+        may_call_membarrier() && unsafe { syscall(libc::SYS_membarrier, [command, 0, 0, 0]) == 0 }
     })
 }
 
@@ -87,5 +90,5 @@ pub fn heavy_fence() -> bool {
 /// The processor that this thread was on a moment ago, or any number if that is unknown.
 pub fn processor() -> usize {
     // SAFETY: the call has no preconditions.
-    keeping_errno(|| unsafe { libc::sched_getcpu() as usize })
+    quietly(|| unsafe { sched_getcpu() as usize })
 }

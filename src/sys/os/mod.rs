@@ -3,7 +3,14 @@
 //! Addresses are plain integers whose provenance is exposed when they are mapped. A caller's
 //! pointer may carry permission for its own object only, so headers are never reached through one.
 //! Lengths and addresses are multiples of [`page_size`]. No call here changes `errno`.
+//!
+//! Where granule may be `malloc`, only [`call_at_exit`] and [`ExitWatch`] call a function that another
+//! library could interpose, and so only they may lead back into the allocator. `direct.rs` says how.
 
+#[cfg(unix)]
+#[cfg_attr(granule_direct, path = "direct.rs")]
+#[cfg_attr(not(granule_direct), path = "wrapped.rs")]
+mod calls;
 #[cfg_attr(target_os = "linux", path = "exit_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "exit_other.rs")]
 mod exit;
@@ -23,10 +30,12 @@ pub use extras::{HUGE_PAGES, populate, prefer_huge_pages, resident_bytes, split_
 pub use system::set_errno;
 #[allow(unused_imports, reason = "only some targets need it")]
 pub use system::with_thread_locals;
-pub use system::{
-    heavy_fence, keeping_errno, now_ms, now_us, page_size, prepare_heavy_fence, processor,
-    purge_zeroes,
-};
+pub use system::{keeping_errno, now_ms, now_us, page_size, purge_zeroes};
+
+#[cfg(unix)]
+pub use extras::{heavy_fence, prepare_heavy_fence, processor};
+#[cfg(windows)]
+pub use system::{heavy_fence, prepare_heavy_fence, processor};
 
 /// Whether touching memory that is not committed is a fault.
 pub const NEEDS_COMMIT: bool = cfg!(windows);
@@ -93,7 +102,7 @@ pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
 /// The caller owns it and never uses it again.
 pub unsafe fn unmap(addr: usize, len: usize) {
     // SAFETY: nobody uses the addresses again.
-    keeping_errno(|| unsafe { system::unmap(addr, len) });
+    system::quietly(|| unsafe { system::unmap(addr, len) });
 }
 
 /// Gives back the addresses of the tail of a mapping, if the OS can.
@@ -116,7 +125,7 @@ fn refusable<T: Default>(call: impl FnOnce() -> T) -> T {
     if refusals::is_next() {
         return T::default();
     }
-    keeping_errno(call)
+    system::quietly(call)
 }
 
 /// Lets a test make the calls above fail on its own thread.

@@ -1,11 +1,12 @@
 //! Unix systems. The parent module documents the calls, and what their callers promise.
 
-use core::ffi::{c_int, c_void};
+use super::calls::{self, map};
+use core::ffi::c_int;
 use core::ptr::with_exposed_provenance_mut as pointer;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use flavour::*;
 
-pub use super::extras::{heavy_fence, prepare_heavy_fence, processor};
+pub use super::calls::page_size;
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod flavour {
@@ -51,6 +52,12 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Runs `work`, which calls the OS only through `calls`, and leaves `errno` as it was. Direct calls never
+/// set `errno`, and even finding it would be a call to the C library.
+pub fn quietly<T>(work: impl FnOnce() -> T) -> T {
+    if cfg!(granule_direct) { work() } else { keeping_errno(work) }
+}
+
 /// Sets the C library's `errno`.
 #[cfg(feature = "c")]
 pub fn set_errno(code: c_int) {
@@ -65,29 +72,13 @@ pub fn with_thread_locals<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// The size of a page: 4 to 64 KiB on most systems.
-pub fn page_size() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-fn map(hint: usize, len: usize) -> Option<usize> {
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
-    // SAFETY: without `MAP_FIXED`, a new mapping replaces nothing.
-    mapped(unsafe { libc::mmap(pointer(hint), len, access, flags, -1, 0) })
-}
-
-pub fn mapped(result: *mut c_void) -> Option<usize> {
-    (result != libc::MAP_FAILED).then(|| result.expose_provenance())
-}
-
 /// # Safety
 /// The caller accepts what the advice does to the range.
 pub unsafe fn advise(addr: usize, len: usize, advice: c_int) -> bool {
     // The kernel rounds a length up, which would reach into the next slab.
     (addr | len).is_multiple_of(page_size())
         // SAFETY: the range is whole pages, so the advice affects nothing else.
-        && unsafe { libc::madvise(pointer(addr), len, advice) == 0 }
+        && unsafe { calls::madvise(pointer(addr), len, advice) == 0 }
 }
 
 pub fn reserve(len: usize, align: usize, before: usize) -> Option<usize> {
@@ -138,7 +129,7 @@ pub fn purge_zeroes() -> bool {
     static ZEROES: AtomicU8 = AtomicU8::new(UNKNOWN);
     if PURGE_SHOULD_ZERO
         && ZEROES.load(Relaxed) == UNKNOWN
-        && let Some(zeroes) = keeping_errno(try_a_purge)
+        && let Some(zeroes) = quietly(try_a_purge)
     {
         ZEROES.store(u8::from(zeroes), Relaxed);
     }
@@ -166,7 +157,7 @@ pub unsafe fn unmap(addr: usize, len: usize) {
 pub unsafe fn vacate(addr: usize, len: usize) -> bool {
     (addr | len).is_multiple_of(page_size())
         // SAFETY: the range is the caller's, and whole pages.
-        && unsafe { libc::munmap(pointer(addr), len) == 0 }
+        && unsafe { calls::munmap(pointer(addr), len) == 0 }
 }
 
 pub fn reoccupy(addr: usize, len: usize) -> bool {
@@ -183,7 +174,7 @@ fn read(clock: libc::clockid_t) -> (u64, u64) {
     // SAFETY: a `timespec` is plain integers, and the call writes only to it.
     let time = unsafe {
         let mut time: libc::timespec = core::mem::zeroed();
-        libc::clock_gettime(clock, &mut time);
+        calls::clock_gettime(clock, &mut time);
         time
     };
     (time.tv_sec as u64, time.tv_nsec as u64)

@@ -19,6 +19,8 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+pub use keeping_errno as quietly;
+
 /// Runs `work`, which uses thread-locals. The GNU target emulates them with `TlsGetValue`, which
 /// clears the error code that our caller may be about to read.
 #[inline(always)]
