@@ -42,4 +42,6 @@ fn main() {
     let has_assembly = has("TARGET_ARCH", "x86_64") || has("TARGET_ARCH", "aarch64");
     let is_usual = has_assembly && has("TARGET_POINTER_WIDTH", "64") && has("TARGET_ENV", "gnu");
     set("granule_direct", has("FEATURE", "c") && may_replace && is_usual);
+    // Only glibc keeps room for such thread-locals in a library that is loaded late.
+    set("granule_static_tls", has("FEATURE", "static-tls") && may_replace && is_usual);
 }
