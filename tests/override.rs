@@ -19,6 +19,7 @@ fn expect_counted(allocate: impl FnOnce() -> *mut libc::c_void) {
     assert_eq!(granule::class_stats().huge().bytes, before);
 }
 
+// The figures are the whole process's, so one test reads them all.
 #[test]
 fn the_gauges_see_c_and_its_library() {
     // SAFETY: `malloc` has no preconditions.
@@ -27,4 +28,19 @@ fn the_gauges_see_c_and_its_library() {
     let text = std::ffi::CString::new(vec![b'x'; SIZE - 1]).unwrap();
     // SAFETY: it is a C string.
     expect_counted(|| unsafe { libc::strdup(black_box(text.as_ptr())) }.cast());
+
+    #[cfg(target_env = "gnu")]
+    expect_glibcs_own_names();
+}
+
+#[cfg(target_env = "gnu")]
+fn expect_glibcs_own_names() {
+    unsafe extern "C" {
+        safe fn __libc_memalign(align: usize, size: usize) -> *mut libc::c_void;
+    }
+    expect_counted(|| __libc_memalign(64, SIZE));
+
+    let _held = black_box(vec![1_u8; SIZE]);
+    // SAFETY: the call has no preconditions.
+    assert!(unsafe { libc::mallinfo2() }.uordblks >= SIZE);
 }

@@ -22,6 +22,12 @@ mod cpp;
 mod tls;
 
 granule::export_c_calls!("granule_");
+granule::export_with_prefix! {
+    "granule_":
+    reallocarray(block: *mut c_void, count: usize, size: usize) -> *mut c_void;
+    free_sized(block: *mut c_void, size: usize) -> ();
+    free_aligned_sized(block: *mut c_void, align: usize, size: usize) -> ();
+}
 
 #[cfg(replaces)]
 granule::replace_malloc!();

@@ -1,7 +1,9 @@
 //! C++'s `operator new` and `operator delete`, under their names in the Itanium ABI.
 //!
-//! The standard defines most forms by a call to a simpler one, which a program may have replaced. So
-//! a form allocates or frees for itself only once [`is_alone`] has found that none is replaced.
+//! The standard defines most forms by a call to a simpler one, and C++ runtimes define the simplest by
+//! `malloc` and `free`. A program may have replaced any of those, and if this library came with a plugin
+//! then `malloc` is still the C library's. So a form allocates or frees for itself only once [`is_alone`]
+//! has found that those names all mean this library.
 
 mod runtime;
 
@@ -16,21 +18,19 @@ type Block = *mut c_void;
 /// A reference to `std::nothrow`.
 type Tag = *const c_void;
 
-/// Declares forms, by which a call reaches the program's replacement if there is one.
+/// Declares functions, by which a call reaches the program's replacement if there is one.
 macro_rules! replaceable {
     ($($name:ident = $symbol:literal: fn($($type:ty),*) $(-> $result:ty)?;)*) => {
         $(fn $name() -> unsafe extern "C-unwind" fn($($type),*) $(-> $result)? {
             runtime::linked!(".globl" $symbol: unsafe extern "C-unwind" fn($($type),*) $(-> $result)?)
         })*
-
-        /// Where each of those forms is.
-        fn replaceable() -> impl Iterator<Item = *const c_void> {
-            [$($name() as *const c_void),*].into_iter()
-        }
     };
 }
 
 replaceable! {
+    malloc = "malloc": fn(usize) -> Block;
+    aligned_alloc = "aligned_alloc": fn(usize, usize) -> Block;
+    free = "free": fn(Block);
     new = "_Znwm": fn(usize) -> Block;
     new_array = "_Znam": fn(usize) -> Block;
     new_aligned = "_ZnwmSt11align_val_t": fn(usize, usize) -> Block;
@@ -49,7 +49,7 @@ static NEW_ARRAY_ALIGNED: Original = Original::new(c"_ZnamSt11align_val_tRKSt9no
 
 static IS_ALONE: AtomicBool = AtomicBool::new(false);
 
-/// Whether the program is known to have replaced no form that another is defined by.
+/// Whether `malloc`, and each form that another is defined by, is known to be this library's.
 #[inline(always)]
 fn is_alone() -> bool {
     IS_ALONE.load(Relaxed)
@@ -60,7 +60,20 @@ fn is_alone() -> bool {
 #[used]
 static LOOK_FOR_REPLACEMENTS: extern "C" fn() = {
     extern "C" fn look() {
-        IS_ALONE.store(replaceable().all(runtime::is_in_this_library), Relaxed);
+        // `malloc` speaks for `free`, which seems to lie in any executable that takes its address and
+        // is not position-independent.
+        let functions: [*const c_void; _] = [
+            malloc() as _,
+            new() as _,
+            new_array() as _,
+            new_aligned() as _,
+            new_array_aligned() as _,
+            delete() as _,
+            delete_array() as _,
+            delete_aligned() as _,
+            delete_array_aligned() as _,
+        ];
+        IS_ALONE.store(functions.into_iter().all(runtime::is_in_this_library), Relaxed);
         if !is_alone() || runtime::is_linked() {
             // SAFETY: the location is this thread's.
             let errno = unsafe { *libc::__errno_location() };
@@ -78,30 +91,30 @@ static LOOK_FOR_REPLACEMENTS: extern "C" fn() = {
     look
 };
 
-/// What the standard has a failed `new` do: call the handler and try again, or else throw.
+/// What the standard has `new` do: after each failure, call the handler and try again, or else throw.
 #[cold]
 #[inline(never)]
-fn handle_failure(size: usize, align: usize) -> Block {
+fn until_granted(attempt: impl Fn() -> Block) -> Block {
     loop {
-        let Some(handler) = runtime::handler() else { runtime::throw_bad_alloc() };
-        // SAFETY: the program installed it to be called just so, and no frame here has anything to drop.
-        unsafe { handler() };
-        let block = c::aligned_alloc(align, size);
+        let block = attempt();
         if !block.is_null() {
             return block;
         }
+        let Some(handler) = runtime::handler() else { runtime::throw_bad_alloc() };
+        // SAFETY: the program installed it to be called just so, and no frame here has anything to drop.
+        unsafe { handler() };
     }
 }
 
 #[inline(always)]
 fn allocate(size: usize) -> Block {
-    c::malloc_or(size, move || handle_failure(size, 1))
+    c::malloc_or(size, move || until_granted(move || c::malloc(size)))
 }
 
 #[inline(always)]
 fn allocate_aligned(size: usize, align: usize) -> Block {
     let block = c::aligned_alloc(align, size);
-    if block.is_null() { handle_failure(size, align) } else { block }
+    if block.is_null() { until_granted(move || c::aligned_alloc(align, size)) } else { block }
 }
 
 /// A `nothrow` form, which is `throwing` except that it returns null where that would throw.
@@ -139,7 +152,7 @@ fn without_throwing(
 /// Defines forms: what each does when this library is alone, and what otherwise, if that differs.
 macro_rules! forms {
     ($($symbol:literal fn($($argument:ident: $type:ty),*) $(-> $result:ty)?
-        { $own:expr } $(else { $standard:expr })?)*
+        { $own:expr } $(else $standard:block)?)*
     ) => {$(
         const _: () = {
             // SAFETY: C++ lets a program replace the function of this name, which has this signature.
@@ -166,9 +179,10 @@ fn apart<T>(work: impl FnOnce() -> T) -> T {
 }
 
 forms! {
-    "_Znwm" fn(size: usize) -> Block { allocate(size) }
+    "_Znwm" fn(size: usize) -> Block { allocate(size) } else { until_granted(|| malloc()(size.max(1))) }
     "_Znam" fn(size: usize) -> Block { allocate(size) } else { new()(size) }
-    "_ZnwmSt11align_val_t" fn(size: usize, align: usize) -> Block { allocate_aligned(size, align) }
+    "_ZnwmSt11align_val_t" fn(size: usize, align: usize) -> Block
+        { allocate_aligned(size, align) } else { until_granted(|| aligned_alloc()(align, size.max(1))) }
     "_ZnamSt11align_val_t" fn(size: usize, align: usize) -> Block
         { allocate_aligned(size, align) } else { new_aligned()(size, align) }
 
@@ -185,7 +199,7 @@ forms! {
             || new_array_aligned()(size, align))
     }
 
-    "_ZdlPv" fn(block: Block) { c::free(block) }
+    "_ZdlPv" fn(block: Block) { c::free(block) } else { free()(block) }
     "_ZdaPv" fn(block: Block) { c::free(block) } else { delete()(block) }
     "_ZdlPvm" fn(block: Block, size: usize) { c::free_sized(block, size) } else { delete()(block) }
     "_ZdaPvm" fn(block: Block, size: usize)
@@ -193,7 +207,7 @@ forms! {
     "_ZdlPvRKSt9nothrow_t" fn(block: Block, _tag: Tag) { delete()(block) }
     "_ZdaPvRKSt9nothrow_t" fn(block: Block, _tag: Tag) { delete_array()(block) }
 
-    "_ZdlPvSt11align_val_t" fn(block: Block, _align: usize) { c::free(block) }
+    "_ZdlPvSt11align_val_t" fn(block: Block, _align: usize) { c::free(block) } else { free()(block) }
     "_ZdaPvSt11align_val_t" fn(block: Block, align: usize)
         { c::free(block) } else { delete_aligned()(block, align) }
     "_ZdlPvmSt11align_val_t" fn(block: Block, size: usize, align: usize)

@@ -1,7 +1,11 @@
-//! C's allocation calls, with glibc's answers to the odd cases, and a macro that exports them.
+//! C's allocation calls, with glibc's answers to the odd cases, and macros that export them.
 //!
 //! This is for the `granule-malloc` package and the `override` feature, and is no stable interface.
 //! A *block* here is null, or a live allocation from one of these calls.
+
+mod exports;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub mod glibc;
 
 use crate::config::MALLOC_ALIGN;
 use crate::process::bare::{self, Request};
@@ -208,64 +212,15 @@ pub fn malloc_trim(_padding: usize) -> c_int {
     c_int::from(crate::trim() > 0)
 }
 
-/// Exports the C library's allocation calls, each with this prefix to its name.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! export_c_calls {
-    ($prefix:literal) => {
-        $crate::export_c_calls! {
-            $prefix:
-            malloc(size: usize) -> *mut c_void;
-            calloc(count: usize, size: usize) -> *mut c_void;
-            realloc(block: *mut c_void, size: usize) -> *mut c_void;
-            reallocarray(block: *mut c_void, count: usize, size: usize) -> *mut c_void;
-            aligned_alloc(align: usize, size: usize) -> *mut c_void;
-            posix_memalign(out: *mut *mut c_void, align: usize, size: usize) -> c_int;
-            memalign(align: usize, size: usize) -> *mut c_void;
-            valloc(size: usize) -> *mut c_void;
-            pvalloc(size: usize) -> *mut c_void;
-            free(block: *mut c_void) -> ();
-            free_sized(block: *mut c_void, size: usize) -> ();
-            free_aligned_sized(block: *mut c_void, align: usize, size: usize) -> ();
-            malloc_usable_size(block: *mut c_void) -> usize;
-            malloc_trim(padding: usize) -> c_int;
-        }
-    };
-    ($prefix:literal: $($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
-        const _: () = {
-            use ::core::ffi::{c_int, c_void};
-            $(
-                // SAFETY: the name is granule's own, or the C library's for a call that it lets a
-                // program replace. The signature is the same, and the whole set is replaced.
-                #[unsafe(export_name = concat!($prefix, stringify!($name)))]
-                unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-                    #[allow(unused_unsafe, reason = "some of the calls are safe")]
-                    // SAFETY: C asks of its callers just what this function does.
-                    unsafe { $crate::c::$name($($argument),*) }
-                }
-            )*
-        };
-    };
+/// Frees by way of the function that is named `free`, which may be the program's own.
+///
+/// # Safety
+/// The caller gives up the block, which is null or came from the function that is named `malloc`.
+#[cfg(target_os = "linux")]
+#[inline]
+pub unsafe fn free_by_name(block: *mut c_void) {
+    static FREE: unsafe extern "C" fn(*mut c_void) = libc::free;
+    // SAFETY: the block suits that function. The read is volatile, or the compiler could take the name
+    // to mean this library's definition.
+    unsafe { (&raw const FREE).read_volatile()(block) }
 }
-
-/// Exports the calls under the C library's own names, unless the `override` feature has done so.
-#[doc(hidden)]
-#[macro_export]
-#[cfg(not(granule_override))]
-macro_rules! replace_malloc {
-    () => {
-        $crate::export_c_calls!("");
-    };
-}
-
-/// Exports the calls under the C library's own names, unless the `override` feature has done so.
-#[doc(hidden)]
-#[macro_export]
-#[cfg(granule_override)]
-macro_rules! replace_malloc {
-    () => {};
-}
-
-// The unit tests have the OS refuse granule, and need the system's allocator meanwhile.
-#[cfg(all(granule_override, not(test)))]
-export_c_calls!("");
