@@ -12,7 +12,10 @@ fn main() {
     }
     // Blocks outlive a `dlclose`, and granule hears of thread exits sooner if its code stays.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libgranule_malloc.so");
+    // install.sh gives the library that replaces nothing a name of its own.
+    if cfg!(feature = "replace") {
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libgranule_malloc.so");
+    }
 
     // Elsewhere, reaching a library's thread-locals may call `malloc`: see src/tls.rs.
     let has_plain_tls = is("TARGET_POINTER_WIDTH", "64")

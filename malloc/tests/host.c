@@ -1,10 +1,11 @@
-/* Calls `run` in a library, whose C++ runtime is loaded late and for it alone, as in an interpreter. */
+/* Loads libraries in turn, each for itself alone as in an interpreter, and calls `run` in the last. This
+ * program has no C++ runtime of its own. */
 #include "check.h"
 #include <dlfcn.h>
 
 int main(int count, char **arguments) {
-    CHECK(count == 2);
-    void *library = dlopen(arguments[1], RTLD_NOW | RTLD_LOCAL);
-    CHECK(library);
+    CHECK(count > 1);
+    void *library = NULL;
+    while (*++arguments) CHECK((library = dlopen(*arguments, RTLD_NOW | RTLD_LOCAL)));
     return ((int (*)(void))dlsym(library, "run"))();
 }
