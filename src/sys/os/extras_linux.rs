@@ -3,7 +3,6 @@
 use super::calls::{sched_getcpu, syscall};
 use super::system::{advise, page_size, quietly};
 use core::ffi::c_int;
-use core::ptr::with_exposed_provenance_mut as pointer;
 
 /// Whether [`prefer_huge_pages`] does anything.
 pub const HUGE_PAGES: bool = true;
@@ -43,14 +42,9 @@ pub fn populate(addr: usize, len: usize) {
     hint(addr, len, MADV_POPULATE_WRITE);
 }
 
-/// How much is resident of up to 2 MiB at `addr`. It is zero if any of that is not mapped.
-pub fn resident_bytes(addr: usize, len: usize) -> usize {
-    let mut pages = [0; (2 << 20) / super::PAGE];
-    let len = len.min(pages.len() * super::PAGE);
-    // SAFETY: the call writes one byte for each page, and does not touch the range.
-    let done =
-        super::keeping_errno(|| unsafe { libc::mincore(pointer(addr), len, pages.as_mut_ptr()) });
-    if done == 0 { pages.iter().filter(|&&page| page & 1 == 1).count() * page_size() } else { 0 }
+/// Always zero.
+pub fn resident_bytes(_addr: usize, _len: usize) -> usize {
+    0
 }
 
 fn membarrier(command: usize) -> bool {
