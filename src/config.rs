@@ -197,7 +197,7 @@ pub const LINGER_MISSES: usize = 4;
 /// See [`LINGER_MISSES`].
 pub const LINGER_RETRY: usize = 64;
 /// How deeply one ring's wakers may run inside each other.
-pub const NESTED_WAKES: usize = 16;
+pub const NESTED_WAKES: usize = or_tiny(16, 1);
 /// A lane that is refused a grant takes this many single slots before it asks again.
 pub const ASK_EVERY: u16 = 1024;
 /// A ring with more cells than this is too long to search before each refusal.
