@@ -1,7 +1,7 @@
 /* granule's C interface. Every call may be made from any thread.
  *
- * Where the library replaces malloc, these calls and the C library's are the same, and may be mixed.
- * Elsewhere a block from here must be freed here.
+ * Where the program's malloc is granule's, these calls and the C library's are the same, and may be
+ * mixed. Elsewhere, as in a plugin, a block from here must be freed here.
  */
 #ifndef GRANULE_H
 #define GRANULE_H
@@ -68,6 +68,9 @@ typedef struct granule_stats_t {
 granule_stats_t granule_stats(void);
 /* The bytes that the program holds. It reads one byte for each slot in the heap. */
 size_t granule_allocated_bytes(void);
+/* All the bytes that the calling thread has ever asked for. Frees do not lower it, so the difference
+ * between two readings is what the code between them allocated. */
+uint64_t granule_thread_allocated_bytes(void);
 
 /* The soft limit
  *
@@ -80,6 +83,9 @@ size_t granule_allocated_bytes(void);
 void granule_set_soft_limit(size_t bytes);
 /* Whether the process is over the limit. It is cheap enough to ask before each request. */
 int granule_over_limit(void);
+/* How many bytes of live data the program should free to come under the limit. It is zero unless the
+ * process is over the limit. */
+size_t granule_excess_bytes(void);
 /* As granule_malloc, but it reclaims what it can and then fails, rather than pass the limit. */
 void *granule_try_malloc(size_t size);
 

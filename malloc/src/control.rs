@@ -41,12 +41,20 @@ export! {
         granule::allocated_bytes()
     }
 
+    fn thread_allocated_bytes() -> u64 {
+        granule::thread_allocated_bytes()
+    }
+
     fn set_soft_limit(bytes: usize) {
         granule::set_soft_limit((bytes != usize::MAX).then_some(bytes));
     }
 
     fn over_limit() -> c_int {
         granule::over_limit().into()
+    }
+
+    fn excess_bytes() -> usize {
+        granule::excess_bytes()
     }
 
     fn set_purge_delay_ms(delay: u32) {

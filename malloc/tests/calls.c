@@ -144,11 +144,20 @@ static void the_gauges_and_the_limit_see_blocks(void) {
     void *within = granule_try_malloc(MiB), *beyond = CALL(malloc)(20 * MiB);
     CHECK(within && beyond && granule_allocated_bytes() == before + 21 * MiB);
     CHECK(granule_over_limit() && FAILS(granule_try_malloc(MiB), ENOMEM));
+    /* The live data alone is 5 MiB over. */
+    CHECK(granule_excess_bytes() >= 5 * MiB && granule_excess_bytes() <= granule_allocated_bytes());
     granule_stats_t stats = granule_stats();
     CHECK(stats.committed_bytes >= 21 * MiB && stats.heaps == 1 && stats.limit_hits == 1);
     granule_set_soft_limit(GRANULE_NO_LIMIT);
-    CHECK(!granule_over_limit());
+    CHECK(!granule_over_limit() && granule_excess_bytes() == 0);
     CALL(free)(within), CALL(free)(beyond);
+}
+
+/* The sizes are those of size classes, so that no rounding enters the sum. */
+static void the_threads_counter_only_rises(void) {
+    uint64_t before = granule_thread_allocated_bytes();
+    CALL(free)(CALL(malloc)(64)), CALL(free)(CALL(malloc)(MiB));
+    CHECK(granule_thread_allocated_bytes() - before == 64 + MiB);
 }
 
 int main(void) {
@@ -160,6 +169,7 @@ int main(void) {
     impossible_requests_fail();
     huge_blocks_may_lie_where_slabs_were();
     the_gauges_and_the_limit_see_blocks();
+    the_threads_counter_only_rises();
     CHECK(granule_allocated_bytes() == before);
     return 0;
 }
