@@ -1,11 +1,13 @@
 //! The gate of a bounded ring. A lost wake-up shows as a deadlock.
 
-use crate::world::{explore, race};
-use granule_loom_tests::gate::{Arc, Gate};
+use crate::world::{explore, lasting, race};
+use granule_loom_tests::config::NESTED_WAKES;
+use granule_loom_tests::gate::{Arc, Enter, Gate};
 use loom::cell::Cell;
 use loom::sync::Notify;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Wake, Waker};
 
 /// A waker that loom knows of.
@@ -164,5 +166,56 @@ fn the_last_to_leave_drops_a_closed_gate() {
             assert!(alive.strong_count() > 0);
             late();
         });
+    });
+}
+
+/// A waiter whose waker drops the wait, as a runtime that is shutting down does. That passes the place on,
+/// and so wakes the next waiter from inside this waker.
+struct Quitter {
+    wait: std::sync::Mutex<Option<Enter<'static, ()>>>,
+    depth: std::sync::Arc<Depth>,
+}
+
+/// How many wakers are running, and the most that have been at once.
+#[derive(Default)]
+struct Depth {
+    now: AtomicUsize,
+    most: AtomicUsize,
+}
+
+impl Wake for Quitter {
+    fn wake(self: std::sync::Arc<Self>) {
+        self.depth.most.fetch_max(self.depth.now.fetch_add(1, Relaxed) + 1, Relaxed);
+        let wait = self.wait.lock().unwrap().take();
+        drop(wait.expect("it was woken twice"));
+        self.depth.now.fetch_sub(1, Relaxed);
+    }
+}
+
+/// loom runs all its threads on one real thread. So the gate counts their wakers together, and leaves one
+/// thread's wake to the other, as it would for a coroutine that has moved.
+#[test]
+fn a_wake_that_is_put_off_is_not_lost() {
+    explore(|| {
+        let gate: &'static Gate<()> = lasting(Gate::new(2));
+        assert!(gate.try_enter() && gate.try_enter());
+        let depth = std::sync::Arc::<Depth>::default();
+        let join = |_| {
+            let quitter = Quitter { wait: None.into(), depth: depth.clone() };
+            let (quitter, mut wait) = (std::sync::Arc::new(quitter), gate.enter());
+            let waker = Waker::from(quitter.clone());
+            assert!(Pin::new(&mut wait).poll(&mut Context::from_waker(&waker)).is_pending());
+            *quitter.wait.lock().unwrap() = Some(wait);
+            quitter
+        };
+        let quitters = Vec::from_iter((0..NESTED_WAKES + 1).map(join));
+        // These two keep their places, so one thread's wakes can end while the other's have yet to begin.
+        let mut last = [gate.enter(), gate.enter()];
+        let mut tasks = last.each_mut().map(|wait| Task::new(Pin::new(wait)));
+        assert!(tasks.iter_mut().all(|task| !task.is_ready()));
+        race(move || gate.leave(), || gate.leave());
+        assert!(quitters.iter().all(|it| it.wait.lock().unwrap().is_none()), "a wake was lost");
+        assert_eq!(depth.most.load(Relaxed), NESTED_WAKES);
+        tasks.into_iter().for_each(Task::finish);
     });
 }
