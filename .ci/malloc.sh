@@ -2,13 +2,14 @@
 # The C library: its own promises, and other people's programs on it.
 source "$(dirname "$0")/common.sh"
 
-need_packages g++ git libpython3.11-testsuite lua5.4 pkg-config python3 redis-server rocksdb-tools \
-    sqlite3 time
+need_packages g++ git libfaketime libpython3.11-testsuite lua5.4 pkg-config python3 python3-seccomp \
+    redis-server rocksdb-tools sqlite3 systemd time
 malloc/install.sh "$PREFIX/plain" -q
 malloc/programs/same.py "$PREFIX/plain/lib/libgranule_malloc.so" &
 programs=$!
 trap 'kill $programs 2>/dev/null || true' EXIT
 
-CARGO_TARGET_DIR=$PREFIX/checked/target malloc/install.sh "$PREFIX/checked" -q --features checked,profile
+cargo build -q --release -p granule-malloc --features checked,profile --target-dir "$PREFIX/checked/target"
+install -D -t "$PREFIX/checked/lib" "$PREFIX"/checked/target/release/libgranule_malloc.{so,a}
 malloc/tests/interface.sh "$PREFIX/plain" "$PREFIX/checked"
 wait $programs
