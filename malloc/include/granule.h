@@ -66,7 +66,7 @@ typedef struct granule_stats_t {
 } granule_stats_t;
 
 granule_stats_t granule_stats(void);
-/* The bytes that the program holds. It reads one byte for each slot in the heap. */
+/* The bytes that the program holds. Its time grows with the number of objects. */
 size_t granule_allocated_bytes(void);
 /* All the bytes that the calling thread has ever asked for. Frees do not lower it, so the difference
  * between two readings is what the code between them allocated. */
