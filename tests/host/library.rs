@@ -16,7 +16,7 @@ cases! {
     is_unloaded_by_the_thread_that_used_it,
     is_unloaded_while_a_thread_that_used_it_runs if needs_no_destructor,
     short_threads_leak_no_heaps,
-    #[cfg(target_os = "linux")]
+    #[cfg(all(target_os = "linux", not(feature = "c")))]
     short_threads_leak_no_heaps_without_robust_lists if crate::sandbox::can_filter_system_calls,
     #[cfg(target_os = "linux")]
     constructor_waits_for_a_first_allocation_in_the_executable,
@@ -124,8 +124,9 @@ fn short_threads_leak_no_heaps() {
     at_most("heaps", plugin.figure("heaps") as f64, 4.0);
 }
 
-/// The C library ignores this refusal, and its robust mutexes then report no thread's death.
-#[cfg(target_os = "linux")]
+/// The C library ignores this refusal, and its robust mutexes then report no thread's death. A library
+/// that may be `malloc` cannot fall back on Rust's destructor, which allocates.
+#[cfg(all(target_os = "linux", not(feature = "c")))]
 fn short_threads_leak_no_heaps_without_robust_lists() {
     crate::sandbox::skip_call(libc::SYS_set_robust_list, None, libc::EPERM);
     short_threads_leak_no_heaps();
