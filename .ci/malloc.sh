@@ -9,6 +9,7 @@ malloc/programs/same.py "$PREFIX/plain/lib/libgranule_malloc.so" &
 programs=$!
 trap 'kill $programs 2>/dev/null || true' EXIT
 
+install -D -t "$PREFIX/checked/include" malloc/include/granule.h
 cargo build -q --release -p granule-malloc --features checked,profile --target-dir "$PREFIX/checked/target"
 install -D -t "$PREFIX/checked/lib" "$PREFIX"/checked/target/release/libgranule_malloc.{so,a}
 malloc/tests/interface.sh "$PREFIX/plain" "$PREFIX/checked"
