@@ -61,5 +61,4 @@ pub use api::global::Granule;
 pub use api::profile;
 pub use api::ring::{Full, Ring};
 pub use api::stats::{ClassStats, allocated_bytes, class_stats, stats};
-pub use api::stats::{excess_bytes, thread_allocated_bytes};
 pub use types::{BlockUse, ClassUse, HugePages, RingError, RingStats, Stats};

@@ -82,16 +82,3 @@ pub fn allocated_bytes() -> usize {
     let in_slots: usize = classes.iter().map(|class| class.live * class.size).sum();
     in_slots + classes.large().bytes + classes.huge().bytes
 }
-
-/// All the bytes that this thread has asked for.
-pub fn thread_allocated_bytes() -> u64 {
-    #[cfg(all(feature = "c", not(granule_fallback)))]
-    return super::c::ASKED.get();
-    #[cfg(not(all(feature = "c", not(granule_fallback))))]
-    0
-}
-
-/// How much live data should go, for the process to be under its soft limit.
-pub fn excess_bytes() -> usize {
-    if crate::over_limit() { allocated_bytes() / 2 } else { 0 }
-}

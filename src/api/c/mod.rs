@@ -18,8 +18,6 @@ use core::ptr::{NonNull, null_mut};
 const ENOMEM: c_int = 12;
 const EINVAL: c_int = 22;
 
-thread_local!(pub(super) static ASKED: core::cell::Cell<u64> = const { core::cell::Cell::new(0) });
-
 /// Sets `errno`, and returns null.
 #[cold]
 #[inline(never)]
@@ -41,7 +39,6 @@ pub fn malloc_or(size: usize, otherwise: impl FnOnce() -> *mut c_void) -> *mut c
         Request::new(size, MALLOC_ALIGN)?.alloc(Limit::Ignore)
     }
 
-    ASKED.set(ASKED.get().wrapping_add(size as u64));
     let block = match Request::small(size) {
         Some(request) => request.alloc(Limit::Ignore),
         None => any(size),
