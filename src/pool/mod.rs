@@ -102,16 +102,8 @@ impl Pool {
         reaped
     }
 
-    /// Ends the leases of all dead threads. The caller is outside any heap.
-    pub fn reap_all(&self) {
-        for record in self.heaps.iter().filter(|record| record.exit_watch.saw_death()) {
-            // SAFETY: the lessee is dead, and the watch tells only us.
-            unsafe { self.end_lease(record) };
-        }
-    }
-
     fn reap_one(&self, record: &'static Record) -> bool {
-        let is_dead = !cfg!(granule_direct) && record.exit_watch.saw_death();
+        let is_dead = record.exit_watch.saw_death();
         if is_dead {
             // SAFETY: the lessee is dead, and the watch tells only us.
             unsafe { self.end_lease(record) };

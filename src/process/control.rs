@@ -8,7 +8,6 @@ use core::time::Duration;
 
 /// Purges all free memory, and returns its bytes.
 pub fn trim() -> usize {
-    POOL.reap_all();
     let purged = &POOL.supply.budget.purged;
     let before = purged.get();
     // SAFETY: a heap calls nothing that allocates.

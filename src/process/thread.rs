@@ -111,14 +111,10 @@ pub unsafe fn with_heap<T>(work: impl FnOnce(&mut Heap) -> Option<T>) -> Option<
         // SAFETY: calls do not nest.
         _ => unsafe { find_heap(known.is_some()) }?,
     };
-    let (result, leased) = (work(&mut heap), heap.record());
+    let result = work(&mut heap);
     if !is_lasting {
         // SAFETY: this lease was taken for this call.
         unsafe { heap.end_lease() };
-    } else if cfg!(granule_direct) && !core::ptr::eq(record, leased) {
-        drop(heap);
-        // SAFETY: we have the lease, and the last lessee was disarmed or reported dead.
-        os::keeping_errno(|| os::call_at_exit(at_exit, unsafe { leased.exit_watch.arm() }));
     }
     result
 }
@@ -174,7 +170,8 @@ unsafe fn find_heap(lost: bool) -> Option<(Heap, bool)> {
 /// Makes a new lease this thread's until it exits. Returns false if it is too late for that.
 fn adopt(record: &'static Record) -> bool {
     // SAFETY: we have the lease, and the last lessee was disarmed or reported dead.
-    if !cfg!(granule_direct) && !os::call_at_exit(at_exit, unsafe { record.exit_watch.arm() }) {
+    let watched = unsafe { record.exit_watch.arm() };
+    if !os::call_at_exit(at_exit, watched) {
         let _ = IS_DROPPED.try_with(|is_dropped| is_dropped.set(true));
     }
     let is_lasting = with_lessee(|lessee| lessee.record.set(Some(record))).is_some();
