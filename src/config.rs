@@ -77,7 +77,7 @@ pub const HUGE_KEPT: usize = or_tiny(256, 2);
 /// A busy thread reads the clock each time that it has allocated this many bytes.
 pub const TICK_BYTES: usize = 64 << 10;
 /// The milliseconds from the start of one round of upkeep to the start of the next.
-pub const ROUND_MS: u32 = 200;
+pub const ROUND_MS: u32 = 100;
 /// The milliseconds for which memory stays free before it is purged, by default.
 pub const PURGE_DELAY_MS: u32 = 400;
 /// Memory that has been needed again soon after a purge stays for this many times as long.
@@ -127,7 +127,7 @@ pub const LINGER_MISSES: usize = 4;
 /// See [`LINGER_MISSES`].
 pub const LINGER_RETRY: usize = 64;
 /// How deeply one ring's wakers may run inside each other.
-pub const NESTED_WAKES: usize = 16;
+pub const NESTED_WAKES: usize = or_tiny(16, 1);
 /// A lane that is refused a grant takes this many single slots before it asks again.
 pub const ASK_EVERY: u16 = 1024;
 /// A ring with more cells than this is too long to search before each refusal.

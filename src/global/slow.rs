@@ -105,10 +105,10 @@ fn large(
     if let Some(block) = entered.take_block(layout, limit) {
         return Some((at(block.addr())?, false));
     }
-    let (serial, supply) = (entered.next_block_serial(), &pool().supply);
+    let (series, supply) = (entered.next_in_series(layout.size()), &pool().supply);
     drop(entered);
     let block = pool().obtain(owner, (layout.size().div_ceil(SLAB), limit), |owner, reach| {
-        Large::new(supply, (layout, serial), (limit, zeroed), |want| span(owner, want, reach))
+        Large::new(supply, (layout, series), (limit, zeroed), |want| span(owner, want, reach))
     })?;
     Some((at(block.addr())?, zeroed))
 }

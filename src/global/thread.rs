@@ -87,23 +87,22 @@ pub fn with_owner<T>(work: impl FnOnce(&mut Owner) -> Option<T>) -> Option<T> {
 #[cold]
 #[inline(never)]
 fn lease() -> Option<(Owner, bool)> {
-    // A caller that was inlined into another shared object has a thread pointer of its own, never set.
+    if owner().is_none() && !POOL.heaps.has_vacant() {
+        unless_ticking(|| os::keeping_errno(|| POOL.reap()));
+    }
+    // That may have allocated, by way of an interposed function. And a caller that was inlined into another
+    // shared object has a thread pointer of its own, which is never set.
     if let Some(owner) = owner() {
         return Some((owner, true));
     }
     let known =
         os::with_thread_locals(|| THREAD.try_with(|it| (it.is_exiting.get(), it.allocated.get())));
     let (is_exiting, allocated) = known.unwrap_or((true, 0));
-    let heap = POOL.heaps.lease();
-    let is_new = heap.is_none();
-    let heap = heap.or_else(|| POOL.lease_new())?;
+    let heap = POOL.heaps.lease().or_else(|| POOL.lease_new())?;
     heap.meter.start(allocated);
     set_cached(heap);
     // From here on the thread has its heap, so an interposed function of the C library may allocate.
     os::keeping_errno(|| {
-        if is_new {
-            POOL.reap();
-        }
         let has_destructor = || DESTRUCTOR.try_with(|_| ()).is_ok();
         // SAFETY: we have the lease, and the last owner was disarmed or reported dead.
         let is_told = !is_exiting && os::call_at_exit(at_exit, unsafe { heap.exit_watch.arm() });

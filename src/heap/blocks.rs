@@ -1,7 +1,7 @@
 //! Cached blocks: large blocks that a thread has just freed, which it can reuse without an atomic.
 
 use crate::config::{CACHED_BLOCKS, LARGE_MAX, SLAB};
-use crate::pages::{Large, Supply};
+use crate::pages::{Large, Series, Supply};
 use crate::sys::sync::{Array, AtomicUsize, Cell, Relaxed};
 use crate::types::Limit;
 use core::alloc::Layout;
@@ -17,14 +17,16 @@ pub struct CachedBlocks {
     made: Cell<usize>,
     /// How many it has asked of the supply.
     serial: Cell<usize>,
+    /// The size of the last of those.
+    last_size: Cell<usize>,
     /// Each block's address and slabs.
     blocks: Array<[AtomicUsize; 2], CACHED_BLOCKS>,
 }
 
 impl CachedBlocks {
-    /// The bytes of the blocks' slabs, a moment ago.
+    /// The blocks' bytes a moment ago, without those in each one's last slab.
     pub(super) fn bytes(&self) -> usize {
-        self.slabs.load(Relaxed) * SLAB
+        self.slabs.load(Relaxed).saturating_sub(self.len.load(Relaxed)) * SLAB
     }
 
     /// Each block's address and slabs, and then none for each place that is empty.
@@ -58,10 +60,11 @@ impl CachedBlocks {
         self.slabs.store(0, Relaxed);
     }
 
-    /// Counts a block that has to come from the supply, and returns its serial number.
-    pub(super) fn next_serial(&self) -> usize {
+    /// Counts a block of this size that has to come from the supply, and returns its place among those.
+    pub(super) fn next_in_series(&self, size: usize) -> Series {
         self.made.set(self.made.get().wrapping_add(1));
-        self.serial.replace(self.serial.get().wrapping_add(1))
+        let serial = self.serial.replace(self.serial.get().wrapping_add(1));
+        Series { serial, is_like_last: self.last_size.replace(size) == size }
     }
 
     /// Takes the newest block that suits `layout`.

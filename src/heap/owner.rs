@@ -3,7 +3,7 @@
 use super::fields::{Heap, Sweep};
 use super::meter::Meter;
 use crate::class::{CLASSES, Class};
-use crate::pages::{Large, Supply};
+use crate::pages::{Large, Series, Supply};
 use crate::slab::HeldSlab;
 use crate::sys::sync::Relaxed;
 use crate::types::Limit;
@@ -192,9 +192,9 @@ impl Entered<'_> {
         unsafe { self.heap.blocks.take(self.supply, layout, limit) }
     }
 
-    /// The serial number for a block that has to come from the supply.
-    pub fn next_block_serial(&mut self) -> usize {
-        self.heap.blocks.next_serial()
+    /// Counts a block of this size that has to come from the supply, and returns its place among those.
+    pub fn next_in_series(&mut self, size: usize) -> Series {
+        self.heap.blocks.next_in_series(size)
     }
 
     /// Caches a block, or gives it back if the heap has no use for it.

@@ -161,7 +161,7 @@ impl Entered<'_> {
             }
             sweep.next.set(group as u8 + u8::from(bits == free));
             sweep.found.set(sweep.found.get().saturating_add(count as u16));
-            if count == GROUP && group + 2 < class.groups() {
+            if count == GROUP && sweep.is_committed.get() && group + 2 < class.groups() {
                 // The next group is likely to be free too, and in the cache of the thread that freed it.
                 let next = slots.base() + GROUP * class.size();
                 (0..GROUP * class.size())

@@ -60,16 +60,17 @@ impl Registry {
         rest.chain(self.iter().take_while(move |&heap| raw(Some(heap)) != raw(start))).take(count)
     }
 
-    /// Looks for a listed heap in one segment, at or after the slab with the number `from`. Slabs are
-    /// numbered across all segments. Returns the heap and its slab's number, or else the number with
-    /// which the next segment starts.
-    pub fn next_listed(supply: &Supply, from: usize) -> (Option<&'static Heap>, usize) {
-        let (index, slab) = (from / SEGMENT_SLABS, from % SEGMENT_SLABS);
-        let found = supply.segment(index).and_then(|it| Some((it, it.header.next_listed(slab)?)));
-        match found {
-            // SAFETY: only a heap's slab is ever listed, and the listing publishes the heap.
-            Some((segment, at)) => (Some(unsafe { Heap::at(segment.addr(at)) }), from - slab + at),
-            None => (None, (index + 1) * SEGMENT_SLABS),
+    /// The first listed heap at or after the slab with the number `from`, and its own slab's number.
+    /// Slabs are numbered across all segments.
+    pub fn next_listed(supply: &Supply, mut from: usize) -> Option<(&'static Heap, usize)> {
+        loop {
+            let index = supply.next_with_heaps(from / SEGMENT_SLABS)?;
+            let (first, segment) = (index * SEGMENT_SLABS, supply.segment(index)?);
+            if let Some(slab) = segment.header.next_listed(from.saturating_sub(first)) {
+                // SAFETY: only a heap's slab is ever listed, and the listing publishes the heap.
+                return Some((unsafe { Heap::at(segment.addr(slab)) }, first + slab));
+            }
+            from = first + SEGMENT_SLABS;
         }
     }
 
@@ -83,6 +84,11 @@ impl Registry {
                 descriptor.list();
             }
         }
+    }
+
+    /// Whether any heap was vacant a moment ago.
+    pub fn has_vacant(&self) -> bool {
+        !self.vacant.iter().all(Stack::is_empty)
     }
 
     /// Leases a vacant heap: one with a number if there is any, since only those get lanes in rings.
@@ -111,7 +117,7 @@ impl Registry {
 
     /// Makes a heap and leases it, if there is memory for one.
     pub fn lease_new(&self, supply: &Supply) -> Option<&'static Heap> {
-        let span = supply.take_clean()?;
+        let span = supply.take_for_heap()?;
         let fields = span.addr()..span.addr() + core::mem::offset_of!(Heap, entries);
         poison::allow(span.addr(), SLAB);
         // SAFETY: the slab is ours, and becomes the heap's for good. Its entries may hold anything.

@@ -74,6 +74,14 @@ impl Holes {
         }
     }
 
+    /// Those of the first `segments` that are listed with a hole of about this length.
+    pub fn listed(&self, len: usize, segments: usize) -> impl Iterator<Item = usize> {
+        let words = self.words[..segments.div_ceil(64)].iter().enumerate();
+        words.flat_map(move |(nth, it)| {
+            ones(it[bucket_of(len)].load(Relaxed)).map(move |bit| 64 * nth + bit)
+        })
+    }
+
     /// Finds a segment and the start of a good hole in it, among the first `segments`. `slabs_of`
     /// reads a segment's bitmap.
     pub fn find(

@@ -1,20 +1,20 @@
 //! Large blocks: adjacent slabs from the supply.
 //!
 //! If they all started where their first slab does, they would all start in the same cache set. So a
-//! block starts up to a page further on. One that would fill its slabs exactly then needs one more
-//! slab, of which only a page is committed.
+//! block starts up to a page further on. One that would fill its slabs exactly then needs a page of the
+//! next slab too, and does without if that slab is taken or has more committed. Blocks of one size that
+//! have whole pages to spare also skip some of those, which spreads them over the sets of the TLB.
 
 use super::budget::Budget;
 use super::segment::Span;
 use super::supply::{Supply, Want};
-use crate::config::{LINE, PAGE, SLAB};
-use crate::sys::poison;
+use crate::config::{LINE, PAGE, SEGMENT_SLABS, SLAB};
+use crate::sys::{os, poison};
 use crate::types::Limit;
 use core::alloc::Layout;
 
 /// How far into a page the block with this serial number starts: in another line than its neighbours.
-/// It is zero only for an alignment of a page or more. If only some blocks of a size needed the extra
-/// slab, each round of a loop would lay them out anew.
+/// It is zero only for an alignment of a page or more.
 pub(super) fn stagger(serial: usize, align: usize) -> usize {
     // An odd factor visits every line, and this one keeps near serial numbers far apart.
     ((serial.wrapping_mul(25 * LINE) % PAGE) & !(align - 1)).max(align.max(LINE) % PAGE)
@@ -26,6 +26,15 @@ fn slabs_for(addr: usize, size: usize) -> usize {
     (addr % SLAB + size.max(1)).div_ceil(SLAB)
 }
 
+/// A block's place among those that its thread has made.
+#[derive(Clone, Copy)]
+pub struct Series {
+    /// How many came before it.
+    pub serial: usize,
+    /// Whether the last had the same size. Such blocks are likely to be walked side by side.
+    pub is_like_last: bool,
+}
+
 /// A large block that the holder owns, with the slabs that it lies in. All of the block's pages are
 /// committed, except perhaps some in the last slab.
 #[must_use]
@@ -35,16 +44,17 @@ pub struct Large {
 }
 
 impl Large {
-    /// Makes the block with this serial number, from the slabs that `take` finds.
+    /// Makes a block, from the slabs that `take` finds.
     pub fn new(
         supply: &Supply,
-        (layout, serial): (Layout, usize),
+        (layout, series): (Layout, Series),
         (limit, zeroed): (Limit, bool),
         take: impl FnOnce(Want) -> Option<Span>,
     ) -> Option<Large> {
-        let offset = offset(serial, layout, &supply.budget);
-        let slabs = slabs_for(offset, layout.size());
-        let span = take(Want { slabs, align: layout.align().div_ceil(SLAB), limit })?;
+        let align = layout.align().div_ceil(SLAB);
+        let mut span = take(Want { slabs: slabs_for(0, layout.size()), align, limit })?;
+        let offset = place(supply, &mut span, layout, series);
+        let slabs = span.slabs.len();
         let addr = span.addr() + offset;
         let bytes = addr..addr + layout.size().max(1);
         poison::allow(addr, layout.size());
@@ -131,10 +141,19 @@ impl Large {
     }
 }
 
-/// Where in its first slab a block starts. An extra slab costs all its addresses, so it is not worth
-/// having where those are scarce.
-fn offset(serial: usize, layout: Layout, budget: &Budget) -> usize {
-    let offset = stagger(serial, layout.align());
-    let is_scarce = usize::BITS < 64 || budget.exhaustions.get() > 0;
-    if is_scarce && offset > layout.size().wrapping_neg() % SLAB { 0 } else { offset }
+/// Chooses how far into its span a block starts, and adds the next slab to the span if it needs that.
+fn place(supply: &Supply, span: &mut Span, layout: Layout, series: Series) -> usize {
+    let offset = stagger(series.serial, layout.align());
+    if let Some(spare) = (span.bytes().len() - layout.size().max(1)).checked_sub(offset) {
+        // The pages skipped depend on the address, so blocks that come and go there touch the same ones.
+        let skipped = span.addr() / SLAB / (SLAB / PAGE) % (spare / PAGE + 1) * PAGE;
+        return offset + if series.is_like_last && layout.align() <= PAGE { skipped } else { 0 };
+    }
+    // The next slab costs all its addresses, so it is not worth having where those are scarce.
+    let is_scarce = usize::BITS < 64 || supply.budget.exhaustions.get() > 0;
+    let is_cheap = |next| span.segment.dirty_bytes(next) <= os::page_size();
+    let is_wanted = !is_scarce && is_cheap(span.slabs.end % SEGMENT_SLABS);
+    let Some(next) = is_wanted.then(|| supply.take_after(span, 1)).flatten() else { return 0 };
+    span.slabs.end = next.slabs.end;
+    offset
 }

@@ -17,7 +17,7 @@ mod supply;
 pub use bitmap::Kind;
 pub use budget::{Budget, Use};
 pub use huge::HugeBlocks;
-pub use large::Large;
+pub use large::{Large, Series};
 pub use mapping::Mapping;
 pub use segment::{Segment, Span};
 pub use supply::{Supply, Want};

@@ -10,8 +10,8 @@ use super::segment::{BODY, Segment, Span};
 use crate::class::Class;
 use crate::config::{CHUNK_SLABS, MAX_SEGMENTS, SEGMENT, SEGMENT_SLABS, SLAB, WIDE_SLABS};
 use crate::slab::HeldSlab;
-use crate::sys::bits::{ones, stretches};
-use crate::sys::sync::{Acquire, Array, AtomicPtr, AtomicUsize, Gauge, Relaxed, Release};
+use crate::sys::bits::{next_one, ones, stretches};
+use crate::sys::sync::{Acquire, Array, AtomicPtr, AtomicUsize, Gauge, Relaxed, Release, hint};
 use crate::sys::{os, poison};
 use crate::types::{HugePages, Limit};
 use core::ops::Range;
@@ -48,6 +48,8 @@ pub struct Supply {
     len: AtomicUsize,
     /// Counts the attempts to use a blocked segment, so that each gets its turn.
     retries: Gauge,
+    /// A bit for each segment that contains a heap.
+    with_heaps: Array<hint::AtomicU64, { MAX_SEGMENTS.div_ceil(64) }>,
     /// The holes of free slabs, and those of dirty ones.
     holes: [Holes; 2],
     /// An entry is null until its segment is ready. Storing one is Release, which publishes its header.
@@ -84,10 +86,21 @@ impl Supply {
         self.reuse(want).or_else(|| self.growing(want, free))
     }
 
-    /// Takes one slab for good. It is a clean one if at all possible, since nobody will purge it.
-    pub fn take_clean(&self) -> Option<Span> {
+    /// The index of the first segment from `from` on that contains a heap.
+    pub fn next_with_heaps(&self, from: usize) -> Option<usize> {
+        next_one(
+            self.with_heaps[..self.indices().div_ceil(64)].iter().map(|it| it.load(Relaxed)),
+            from,
+        )
+    }
+
+    /// Takes one slab for a heap. It is a clean one if at all possible, since nobody will purge it.
+    pub fn take_for_heap(&self) -> Option<Span> {
         let want = Want { slabs: 1, align: 1, limit: Limit::Ignore };
-        self.growing(want, || self.claim_any(Kind::Clean, want))
+        let span = self.growing(want, || self.claim_any(Kind::Clean, want))?;
+        let index = span.segment.index.get();
+        self.with_heaps[index / 64].fetch_or(1 << (index % 64), Relaxed);
+        Some(span)
     }
 
     /// Adds segments until `claim` succeeds. If none can be added, it takes any slabs that fit.
@@ -186,7 +199,12 @@ impl Supply {
     /// Unmaps all but the header of each unused segment.
     pub fn vacate(&self) {
         let is_unused = |it: &&Segment| it.slabs(Kind::Free).len_around(BODY.start) == BODY.len();
-        for span in self.segments().filter(is_unused).filter_map(|it| self.claim(it, BODY)) {
+        let listed = self.holes[Kind::Free as usize].listed(BODY.len(), self.indices());
+        for span in listed
+            .filter_map(|index| self.segment(index))
+            .filter(is_unused)
+            .filter_map(|it| self.claim(it, BODY))
+        {
             let (addr, len) = (span.addr(), span.bytes().len());
             // What is mapped here next must not look forbidden.
             poison::allow(addr, len);

@@ -7,7 +7,7 @@
 use super::account::age;
 use super::pool::{Cursor, Pool};
 use crate::class::{CLASSES, Class};
-use crate::config::{PAGE, ROUND_MS, SEGMENT_SLABS};
+use crate::config::{GROUP, PAGE, ROUND_MS};
 use crate::heap::{Heap, Registry};
 use crate::pages::Use;
 use crate::slab::HeldSlab;
@@ -30,17 +30,13 @@ impl Pool {
     /// ended, so that the next step begins another.
     pub(super) fn survey_step(&'static self, cursor: &Cursor, purpose: Purpose) -> Option<bool> {
         let from = cursor.slab.get();
-        if from >= self.supply.indices() * SEGMENT_SLABS {
+        let Some((heap, slab)) = Registry::next_listed(&self.supply, from) else {
             cursor.slab.set(0);
+            cursor.class.set(0);
             return None;
-        }
-        let (heap, slab) = Registry::next_listed(&self.supply, from);
+        };
         let progress = if slab == from { cursor.class.get() } else { 0 };
         cursor.slab.set(slab);
-        let Some(heap) = heap else {
-            cursor.class.set(0);
-            return Some(false);
-        };
         let is_upkeep = matches!(purpose, Purpose::Upkeep(_));
         let mut is_useful = progress == 0 && is_upkeep && self.see_to_stock(heap, purpose);
         for index in progress.saturating_sub(1)..CLASSES {
@@ -119,9 +115,12 @@ impl Pool {
             }
             return released > 0;
         }
-        // A free sets its marker a moment after it reports. So a slab settles only a round after its last
-        // change, when this look is sure to have seen the marker unless the freer has stalled (rule 10).
-        let may_settle = free == 0 && age >= ROUND_MS && !slab.are_free(0..slab.class().slots());
+        // A free sets its marker a moment after it looks at the state, so this look may have missed the
+        // last few (rule 10). The slab settles once that moment is long past. `trim` need not wait if the
+        // slab has so many live slots that further frees are sure to come.
+        let live = || descriptor.census().map_or(0, |(class, free)| class.slots() - free);
+        let may_settle =
+            free == 0 && if age >= 2 * ROUND_MS { live() > 0 } else { is_trim && live() > GROUP };
         if may_settle {
             slab.settle()
         } else {
@@ -150,14 +149,8 @@ impl Pool {
 
     /// Every listed heap.
     pub(super) fn listed(&self) -> impl Iterator<Item = &'static Heap> {
-        let mut from = 0;
-        let next = move || {
-            let (heap, slab) = Registry::next_listed(&self.supply, from);
-            let is_more = from < self.supply.indices() * SEGMENT_SLABS;
-            from = slab + usize::from(heap.is_some());
-            is_more.then_some(heap)
-        };
-        core::iter::from_fn(next).flatten()
+        let next = |from| Registry::next_listed(&self.supply, from);
+        core::iter::successors(next(0), move |&(_, slab)| next(slab + 1)).map(|(heap, _)| heap)
     }
 
     /// Sends every slab home that has a free slot, in case a free has gone unnoticed (rule 10).

@@ -7,6 +7,7 @@ use super::state::State;
 use super::treiber::{ID_BITS, Link, Node, Queue};
 use crate::class::Class;
 use crate::config::{GROUP, SEGMENT, SEGMENT_SLABS, SLAB};
+use crate::sys::bits::next_one;
 use crate::sys::sync::{AcqRel, Acquire, Relaxed, Release};
 use crate::sys::sync::{Array, AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, hint};
 use core::ptr::{self, with_exposed_provenance as pointer};
@@ -113,10 +114,7 @@ impl Header {
 
     /// The first slab from `from` on that contains a listed heap.
     pub fn next_listed(&self, from: usize) -> Option<usize> {
-        self.listed.iter().enumerate().skip(from / 64).find_map(|(index, word)| {
-            let bits = word.load(Acquire) & u64::MAX << from.saturating_sub(64 * index);
-            (bits != 0).then(|| 64 * index + bits.trailing_zeros() as usize)
-        })
+        next_one(self.listed.iter().map(|word| word.load(Acquire)), from)
     }
 }
 

@@ -25,3 +25,11 @@ pub fn stretches(mut bits: u64) -> impl Iterator<Item = core::ops::Range<usize>>
         Some(start..end)
     })
 }
+
+/// The position of the first set bit from `from` on, in a row of words.
+#[inline]
+pub fn next_one(words: impl Iterator<Item = u64>, from: usize) -> Option<usize> {
+    words.enumerate().skip(from / 64).find_map(|(index, word)| {
+        ones(word & u64::MAX << from.saturating_sub(64 * index)).next().map(|bit| 64 * index + bit)
+    })
+}

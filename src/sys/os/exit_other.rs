@@ -1,8 +1,5 @@
 //! Stands in for `exit_linux` where only Rust's destructors report a thread's exit.
 
-/// Whether [`call_at_exit`] can succeed.
-pub const TELLS_OF_EXIT: bool = false;
-
 /// Always false.
 pub fn call_at_exit(
     _at_exit: unsafe extern "C" fn(*mut core::ffi::c_void),

@@ -1,25 +1,26 @@
 //! What Linux offers beyond Unix: remapping, huge pages, and a fence across threads.
 
-use super::system::{advise, keeping_errno, mapped, page_size};
+use super::calls::{sched_getcpu, syscall};
+use super::system::{advise, page_size, quietly};
 use core::ffi::c_int;
-use core::ptr::with_exposed_provenance_mut as pointer;
 
 // These are the same on every architecture, but not every C library names them.
 const MREMAP_MAYMOVE: usize = 1;
 const MADV_COLD: c_int = 20;
 const MADV_POPULATE_WRITE: c_int = 23;
-const MEMBARRIER_PRIVATE_EXPEDITED: c_int = 1 << 3;
-const MEMBARRIER_REGISTER_PRIVATE_EXPEDITED: c_int = 1 << 4;
+const MEMBARRIER_PRIVATE_EXPEDITED: usize = 1 << 3;
+const MEMBARRIER_REGISTER_PRIVATE_EXPEDITED: usize = 1 << 4;
 
 pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
     // SAFETY: the caller owns the mapping, and a failure leaves it as it was. Android has no wrapper.
-    let moved = unsafe { libc::syscall(libc::SYS_mremap, addr, len, new_len, MREMAP_MAYMOVE) };
-    mapped(pointer(moved as usize))
+    let moved = unsafe { syscall(libc::SYS_mremap, [addr, len, new_len, MREMAP_MAYMOVE]) };
+    // No error is a whole number of pages.
+    Some(moved as usize).filter(|addr| addr.is_multiple_of(super::PAGE))
 }
 
 fn hint(addr: usize, len: usize, advice: c_int) {
     // SAFETY: this file gives no advice that changes contents.
-    keeping_errno(|| unsafe { advise(addr, len, advice) });
+    quietly(|| unsafe { advise(addr, len, advice) });
 }
 
 /// Says whether the kernel should back the range with huge pages, on a fault or in the background.
@@ -38,9 +39,27 @@ pub fn populate(addr: usize, len: usize) {
     hint(addr, len, MADV_POPULATE_WRITE);
 }
 
-fn membarrier(command: c_int) -> bool {
-    // SAFETY: the call takes no pointer.
-    keeping_errno(|| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 })
+fn membarrier(command: usize) -> bool {
+    quietly(|| {
+        // SAFETY: the call takes no pointer.
+        may_call_membarrier() && unsafe { syscall(libc::SYS_membarrier, [command, 0, 0, 0]) == 0 }
+    })
+}
+
+/// Before Android 10, whose API level is 29, an app is killed for making the call.
+#[cfg(target_os = "android")]
+fn may_call_membarrier() -> bool {
+    let mut text = [0_u8; libc::PROP_VALUE_MAX as usize];
+    // SAFETY: the name is a C string. A value is one too, and with its terminator it fits the buffer.
+    unsafe {
+        libc::__system_property_get(c"ro.build.version.sdk".as_ptr(), text.as_mut_ptr().cast());
+        libc::atoi(text.as_ptr().cast()) >= 29
+    }
+}
+
+#[cfg(not(target_os = "android"))]
+fn may_call_membarrier() -> bool {
+    true
 }
 
 /// Makes [`heavy_fence`] possible. This is quick only while the process has one thread.
@@ -57,5 +76,5 @@ pub fn heavy_fence() -> bool {
 /// The processor that this thread was on a moment ago, or any number if that is unknown.
 pub fn processor() -> usize {
     // SAFETY: the call has no preconditions.
-    keeping_errno(|| unsafe { libc::sched_getcpu() as usize })
+    quietly(|| unsafe { sched_getcpu() as usize })
 }
