@@ -1,6 +1,5 @@
 //! What an operator can do to the heap: trim it, limit it, and keep it tidy while it is silent.
 
-use crate::config::ROUND_MS;
 use crate::process;
 use crate::types::HugePages;
 use core::sync::atomic::AtomicBool;
@@ -98,13 +97,11 @@ impl Reclaimer {
     pub(super) fn try_spawn(period: Duration) -> std::io::Result<Reclaimer> {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
-        let period = period.max(Duration::from_millis(1));
-        let follow_up = period.min(Duration::from_millis((ROUND_MS + ROUND_MS / 10).into()));
         // This waits on the standard parker. A thread asleep in parking_lot is linked into a global
         // table, which a forked child inherits and corrupts as soon as it reuses that thread's stack.
         let work = move || {
             while !stopped.load(Acquire) {
-                thread::park_timeout(if process::tidy() { follow_up } else { period });
+                thread::park_timeout(process::tidy(period));
             }
         };
         let thread = thread::Builder::new().name("granule-reclaim".into()).spawn(work)?;

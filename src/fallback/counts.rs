@@ -64,8 +64,8 @@ pub fn trim() -> usize {
 }
 
 /// Has no upkeep to do, and leaves none.
-pub fn tidy() -> bool {
-    false
+pub fn tidy(period: core::time::Duration) -> core::time::Duration {
+    period.max(core::time::Duration::from_millis(1))
 }
 
 /// Sets or removes the soft limit.

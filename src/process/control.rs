@@ -2,8 +2,14 @@
 
 use super::sampling;
 use super::thread::{POOL, if_leased};
+use crate::config::ROUND_MS;
 use crate::sys::os;
 use crate::types::{HugePages, Stats};
+use core::cell::Cell;
+use core::sync::atomic::{
+    AtomicPtr,
+    Ordering::{Acquire, Release},
+};
 use core::time::Duration;
 
 /// Purges all free memory, and returns its bytes.
@@ -24,11 +30,33 @@ pub fn set_limit(bytes: Option<usize>) {
     POOL.relief.forget();
 }
 
-/// Does all the upkeep that is due. Returns whether free memory is still waiting to be purged.
-pub fn tidy() -> bool {
+/// Does all the upkeep that is due, and returns how long a reclaimer with this period may sleep.
+pub fn tidy(period: Duration) -> Duration {
     sampling::tidy();
     while POOL.tick(os::now_ms()) {}
-    POOL.is_unsettled(os::now_ms())
+    let is_unsettled = POOL.is_unsettled(os::now_ms());
+    let most = if is_unsettled { ROUND_MS + ROUND_MS / 10 } else { 1000 };
+    period.clamp(Duration::from_millis(1), Duration::from_millis(most.into()))
+}
+
+static TICK_HOOK: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
+
+/// Has allocating threads call `hook` now and then, after an allocation and outside any heap.
+pub fn set_tick_hook(hook: Option<fn()>) {
+    TICK_HOOK.store(hook.map_or(core::ptr::null_mut(), |hook| hook as *mut ()), Release);
+}
+
+/// Calls the tick hook, unless this thread is inside it.
+pub(super) fn call_tick_hook() {
+    thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
+    // SAFETY: the pointer is null or was made from such a function.
+    let hook = unsafe { core::mem::transmute::<*mut (), Option<fn()>>(TICK_HOOK.load(Acquire)) };
+    if let Some(hook) = hook
+        && !IS_INSIDE.replace(true)
+    {
+        hook();
+        IS_INSIDE.set(false);
+    }
 }
 
 /// Reads the counters.

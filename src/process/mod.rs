@@ -19,7 +19,9 @@ mod thread;
 pub use crate::ring::{RawBounded, RawRing};
 pub use bulk::{alloc_bulk, dealloc_bulk};
 pub use census::{block_use, class_use};
-pub use control::{over_limit, set_huge_pages, set_limit, set_purge_delay, stats, tidy, trim};
+pub use control::{
+    over_limit, set_huge_pages, set_limit, set_purge_delay, set_tick_hook, stats, tidy, trim,
+};
 pub use free::dealloc;
 pub use resize::realloc;
 pub use ring::{new_bounded, new_ring, ring_alloc};

@@ -97,6 +97,7 @@ unsafe fn resize_bigger(addr: usize, old: Layout, new: Layout) -> Option<usize> 
         census::count_block(new, 1);
         // SAFETY: the record has been left.
         unsafe { sampling::resized_block(resized, new) };
+        super::control::call_tick_hook();
     }
     Some(resized)
 }

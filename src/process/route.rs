@@ -115,6 +115,7 @@ unsafe extern "C" fn refill_slowly(
     unsafe {
         record.put_back(class, bits);
         sampling::small_slowly(class, limit, |heap| Some(heap.alloc(class, limit)?.0))
+            .inspect(|_| super::control::call_tick_hook())
     }
 }
 
@@ -219,6 +220,7 @@ extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Option
         if Class::of(layout).is_none() {
             census::count_block(layout, 1);
         }
+        super::control::call_tick_hook();
         Some(finish(memory, layout, zeroed))
     }
 }
