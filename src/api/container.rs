@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 /// The most memory that the process's container may use: the lowest limit of its cgroup and of those
-/// above it, in v1 or v2. It is `None` if there is no limit, and on other systems than Linux.
+/// above it, in v1 or v2. In v2 that is the lower of `memory.max`, where the kernel kills, and
+/// `memory.high`, where it throttles. It is `None` if there is no limit, and on other systems than Linux.
 ///
 /// Each call reads the kernel's files again. The kernel counts stacks, code and other processes
 /// against the limit too, so leave room for them:
@@ -34,14 +35,14 @@ fn limit_under(root: &Path) -> Option<usize> {
         }
         for level in below.ancestors() {
             let folder = root.join(&mount.point).join(level);
-            let file = if is_v1 { "memory.limit_in_bytes" } else { "memory.max" };
-            limits.extend(read(&folder.join(file)).and_then(|text| number(&text)));
-            if is_v1 {
-                limits.extend(inherited_limit(&folder));
-            }
+            let limit_in = |file| number(&read(&folder.join(file))?);
+            limits.extend(match is_v1 {
+                true => [limit_in("memory.limit_in_bytes"), inherited_limit(&folder)],
+                false => [limit_in("memory.max"), limit_in("memory.high")],
+            });
         }
     }
-    let lowest = limits.into_iter().min().filter(|&bytes| bytes < UNLIMITED)?;
+    let lowest = limits.into_iter().flatten().min().filter(|&bytes| bytes < UNLIMITED)?;
     Some(usize::try_from(lowest).unwrap_or(usize::MAX))
 }
 
@@ -136,6 +137,18 @@ mod tests {
     fn v2_has_a_number_or_max() {
         assert_eq!(limit("0::/\n", V2, &[("memory.max", "536870912\n")]), Some(512 << 20));
         assert_eq!(limit("0::/\n", V2, &[("memory.max", "max\n")]), None);
+    }
+
+    #[test]
+    fn the_lower_of_high_and_max_counts() {
+        let of =
+            |high, max| limit("0::/a\n", V2, &[("a/memory.high", high), ("a/memory.max", max)]);
+        assert_eq!(of("4096\n", "max\n"), Some(4096));
+        assert_eq!(of("4096\n", "8192\n"), Some(4096));
+        assert_eq!(of("8192\n", "4096\n"), Some(4096));
+        assert_eq!(of("max\n", "max\n"), None);
+        let slice = [("a/memory.high", "4096\n"), ("a/b/memory.max", "8192\n")];
+        assert_eq!(limit("0::/a/b\n", V2, &slice), Some(4096));
     }
 
     #[test]
