@@ -220,6 +220,20 @@ pub const NEGLECT_LAPS: usize = 2;
 
 /// The lowest soft limit that `GRANULE_OPTIONS` accepts. A lower one has surely lost its unit.
 pub const LEAST_OPTION_LIMIT: usize = 1 << 20;
+/// The lowest `profile=` that needs no unit. A lower one means "on", or is jemalloc's exponent.
+pub const LEAST_OPTION_SAMPLE: usize = 1 << 10;
+/// A forked child counts as a worker, and not as one about to call `exec`, once its memory in use has
+/// changed by this many bytes, or once it allocates this many milliseconds after the fork.
+pub const WORKER_AFTER: (usize, u64) = (4 << 20, 1000);
+/// The mean bytes between samples, if `GRANULE_OPTIONS` asks for dumps and has no `profile=`.
+#[cfg(feature = "profile")]
+pub const DUMP_SAMPLE_BYTES: usize = 512 << 10;
+/// Milliseconds between the background thread's checks for a dump that is due.
+#[cfg(feature = "profile")]
+pub const DUMP_POLL_MS: u64 = 200;
+/// The most milliseconds for which the thread that passes the soft limit waits for the dump.
+#[cfg(feature = "profile")]
+pub const DUMP_WAIT_MS: u64 = 2000;
 
 // The profiler
 

@@ -9,10 +9,20 @@ use crate::harness::{child, eventually, on_native_linux};
 cases! {
     the_limit_holds_from_the_start,
     each_bad_setting_gets_a_line_and_the_rest_apply,
+    quotes_and_spaces_are_understood,
+    a_switch_or_an_exponent_is_no_sampling_rate,
     a_share_is_of_the_containers_limit,
     the_reclaimer_tidies_a_silent_process,
     no_thread_starts_unasked if on_native_linux,
     the_reclaimer_takes_no_signal if on_native_linux,
+    #[cfg(target_os = "linux")]
+    an_idle_worker_gives_its_memory_back if on_native_linux,
+    #[cfg(feature = "profile")]
+    profiles_are_written_each_period,
+    #[cfg(feature = "profile")]
+    a_profile_is_written_at_the_limit_and_at_exit,
+    #[cfg(not(feature = "profile"))]
+    dumps_need_the_feature,
     #[cfg(target_os = "linux")]
     a_privileged_program_ignores_it if can_set_group,
 }
@@ -50,6 +60,16 @@ fn each_bad_setting_gets_a_line_and_the_rest_apply() {
     assert!(key.contains("`colour=red`") && value.contains("`purge_delay=soon`"), "{said}");
 }
 
+fn quotes_and_spaces_are_understood() {
+    let options = "\"purge_delay=1s soft_limit=16M:huge_pages=never\"";
+    assert_eq!(started_with(options, || assert!(is_limited_to_16_mib())), "");
+}
+
+fn a_switch_or_an_exponent_is_no_sampling_rate() {
+    let said = started_with("profile=1,profile=19", || ());
+    assert_eq!(said.lines().filter(|line| line.contains("such as 512K")).count(), 2, "{said}");
+}
+
 fn a_share_is_of_the_containers_limit() {
     let whole = granule::container_limit();
     let percent = whole.map_or(50.0, |whole| 100.0 * (16 * MIB) as f64 / whole as f64);
@@ -59,11 +79,80 @@ fn a_share_is_of_the_containers_limit() {
 }
 
 fn the_reclaimer_tidies_a_silent_process() {
+    started_with("reclaimer=10ms", || assert!(is_tidied_after_a_job()));
+}
+
+fn is_tidied_after_a_job() -> bool {
+    drop(black_box(vec![1u8; 24 * MIB]));
+    eventually(Duration::from_millis(20), || granule::stats().committed_bytes < 8 * MIB)
+}
+
+#[cfg(target_os = "linux")]
+fn an_idle_worker_gives_its_memory_back() {
     started_with("reclaimer=10ms", || {
-        drop(black_box(vec![1u8; 24 * MIB]));
-        let is_tidy = || granule::stats().committed_bytes < 8 * MIB;
-        assert!(eventually(Duration::from_millis(20), is_tidy));
+        let mut status = -1;
+        // SAFETY: the only other thread is granule's, and the calls write only to `status`.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(i32::from(!is_tidied_after_a_job())),
+                child => libc::waitpid(child, &mut status, 0),
+            }
+        };
+        assert_eq!(status, 0);
     });
+}
+
+/// Runs `check` in a process that writes profiles to a new folder, and returns their names. `check` is
+/// given a function that lists them so far.
+#[cfg(feature = "profile")]
+fn dumped_with(options: &str, check: impl FnOnce(&dyn Fn() -> Vec<String>)) -> Vec<String> {
+    // Only the outer process goes on after `started_with`, so the name has to be the same in both.
+    let case = child::case().unwrap().replace(':', "-");
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(case);
+    let list = || {
+        let files = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().file_name());
+        let names = files.map(|name| name.into_string().unwrap());
+        let mut names: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
+        names.sort();
+        names
+    };
+    if env::var_os(VARIABLE).is_none() {
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(&folder).unwrap();
+    }
+    let options = format!("{options},profile_path={}", folder.join("%n.gz").display());
+    assert_eq!(started_with(&options, || check(&list)), "");
+    for name in list() {
+        let mut file = flate2::read::GzDecoder::new(fs::File::open(folder.join(name)).unwrap());
+        assert!(std::io::copy(&mut file, &mut std::io::sink()).unwrap() > 0);
+    }
+    list()
+}
+
+#[cfg(feature = "profile")]
+fn profiles_are_written_each_period() {
+    let names = dumped_with("profile_dump=50ms", |list| {
+        assert!(eventually(Duration::from_millis(20), || list().len() >= 2));
+    });
+    assert_eq!(names[..2], ["0.gz", "1.gz"]);
+}
+
+#[cfg(feature = "profile")]
+fn a_profile_is_written_at_the_limit_and_at_exit() {
+    let names = dumped_with("soft_limit=16M,profile_dump=limit+exit", |list| {
+        assert!(list().is_empty());
+        let leak = black_box([(); 3].map(|()| vec![1u8; 24 * MIB]));
+        assert!(eventually(Duration::from_millis(20), || list().len() == 1));
+        drop(leak);
+    });
+    // Rust's `exit` does not run the C library's handlers on Windows.
+    assert_eq!(names, ["0.gz", "1.gz"][..if cfg!(windows) { 1 } else { 2 }]);
+}
+
+#[cfg(not(feature = "profile"))]
+fn dumps_need_the_feature() {
+    let said = started_with("profile_path=heap,profile_dump=exit", || ());
+    assert_eq!(said.matches("without the feature `profile`").count(), 2, "{said}");
 }
 
 /// The status of each thread but the first.
