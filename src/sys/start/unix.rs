@@ -61,6 +61,8 @@ pub fn in_forked_children(handler: extern "C" fn()) {
 /// An allocation may call this. `std::thread` would not do: it looks up a symbol under the loader's lock
 /// and uses the caller's thread-locals. Of the locks that `pthread_create` takes, the C library
 /// allocates only under the loader's one for thread-locals, which is recursive.
+/// One moment remains in which glibc would abort: inside the `dlopen` that outgrows its table of
+/// libraries with thread-locals, which takes about 64 of them. No public call reveals that moment.
 pub fn spawn<F: FnOnce() + Send + 'static>(work: F) -> io::Result<()> {
     /// glibc's usual size. musl's default is too small to read symbols on.
     const STACK: usize = 8 << 20;
