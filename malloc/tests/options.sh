@@ -38,7 +38,7 @@ test_a_small_worker_gets_a_thread_in_time() { run "$plain" reclaimer=50ms forked
 test_vfork_starts_no_thread() { run "$plain" reclaimer=50ms forked vfork_in_worker; }
 
 # Each of these lets the process end with its last thread, and reclaims until then.
-test_main_exits() { run "$plain" reclaimer=1h main_exits >out; [[ $(<out) == done ]]; }
+test_main_exits() { run "$plain" reclaimer=1s main_exits >out; [[ $(<out) == done ]]; }
 test_a_workers_main_exits() { run "$plain" reclaimer=1s forked main_exits >out; [[ $(<out) == done ]]; }
 test_main_exits_with_dumps() {
     run "$profiling" reclaimer=1s,profile_dump=exit+SIGUSR2+1h main_exits >/dev/null
