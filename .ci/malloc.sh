@@ -13,4 +13,5 @@ install -D -t "$PREFIX/checked/include" malloc/include/granule.h
 cargo build -q --release -p granule-malloc --features checked,profile --target-dir "$PREFIX/checked/target"
 install -D -t "$PREFIX/checked/lib" "$PREFIX"/checked/target/release/libgranule_malloc.{so,a}
 malloc/tests/interface.sh "$PREFIX/plain" "$PREFIX/checked"
+malloc/tests/options.sh "$PREFIX/plain" "$PREFIX/checked"
 wait $programs

@@ -111,10 +111,6 @@ impl Reclaimer {
     /// # Panics
     /// If the OS cannot start a thread.
     pub fn spawn(period: Duration) -> Reclaimer {
-        Reclaimer::try_spawn(period).expect("failed to start granule's reclaimer thread")
-    }
-
-    pub(super) fn try_spawn(period: Duration) -> std::io::Result<Reclaimer> {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
         // This waits on the standard parker. A thread asleep in parking_lot is linked into a global
@@ -125,8 +121,9 @@ impl Reclaimer {
             }
             global::stop_tidying();
         };
-        let thread = thread::Builder::new().name("granule-reclaim".into()).spawn(work)?;
-        Ok(Reclaimer { stop, thread: Some(thread), process: std::process::id() })
+        let thread = thread::Builder::new().name("granule-reclaim".into()).spawn(work);
+        let thread = thread.expect("failed to start granule's reclaimer thread");
+        Reclaimer { stop, thread: Some(thread), process: std::process::id() }
     }
 }
 

@@ -18,7 +18,8 @@ pub use fields::Heap;
 pub use meter::Meter;
 #[cfg(feature = "profile")]
 pub use meter::NextSample;
-pub use owner::Owner;
+#[allow(unused_imports, reason = "only the loom models name `Entered`")]
+pub use owner::{Entered, Owner};
 pub use refill::Reach;
 pub use registry::{Bookmark, Registry};
 pub use visit::Fences;

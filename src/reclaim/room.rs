@@ -117,7 +117,7 @@ impl Pool {
     ) -> Option<T> {
         let budget = &self.supply.budget;
         let steps: [fn(&'static Pool); 4] =
-            [|pool| pool.survey(Purpose::Reuse), Pool::purge_all, Pool::empty_all, Pool::purge_all];
+            [Pool::collect_all, Pool::purge_all, Pool::empty_all, Pool::purge_all];
         let mut retry = |steps: &[fn(&'static Pool)]| {
             owner.empty();
             steps.iter().find_map(|step| {
@@ -134,7 +134,8 @@ impl Pool {
         })
     }
 
-    fn purge_all(&'static self) {
+    /// Gives every free slab and kept mapping back to the OS.
+    pub fn purge_all(&'static self) {
         self.purge_kept(usize::MAX);
         self.purge_slabs(usize::MAX);
     }

@@ -129,15 +129,20 @@ impl Pool {
         free > 0 && !is_waiting
     }
 
+    /// Retires every empty slab that has changed.
+    pub fn collect_all(&'static self) {
+        self.survey(Purpose::Reuse);
+    }
+
     /// Makes a whole survey.
-    pub(super) fn survey(&'static self, purpose: Purpose) {
+    fn survey(&'static self, purpose: Purpose) {
         let cursor = Cursor::default();
         while self.survey_step(&cursor, purpose).is_some() {}
     }
 
     /// Empties every heap that is not in use just now, retires every empty slab that has changed, and
     /// purges the free pages of the others.
-    pub(super) fn empty_all(&'static self) {
+    pub fn empty_all(&'static self) {
         let now = os::now_ms() as u32;
         self.reap();
         // All the requests come first, so that one fence serves them. All the stock is taken before any
@@ -154,7 +159,7 @@ impl Pool {
     }
 
     /// Sends every slab home that has a free slot, in case a free has gone unnoticed (rule 10).
-    pub(super) fn look_everywhere(&self) {
+    pub fn look_everywhere(&self) {
         let descriptors = self.supply.segments().flat_map(|it| it.header.descriptors.iter());
         for slab in descriptors.filter_map(|descriptor| descriptor.unpark()) {
             let is_full = slab.descriptor().census().is_some_and(|(_, free)| free == 0);
