@@ -26,7 +26,7 @@ pub const SEGMENT_SLABS: usize = or_tiny(256, 8);
 /// The bytes in a segment, and its alignment.
 pub const SEGMENT: usize = SEGMENT_SLABS * SLAB;
 /// The most segments in a process: 2 TiB, or the whole of a 32-bit address space.
-pub const MAX_SEGMENTS: usize = or_tiny(if usize::BITS == 64 { 1 << 17 } else { 256 }, 2);
+pub const MAX_SEGMENTS: usize = or_tiny(if usize::BITS == 64 { 1 << 17 } else { 256 }, 8);
 /// The bits of a segment's address that count, with its sign. No system maps higher unasked.
 pub const ADDRESS_BITS: u32 = if cfg!(target_arch = "x86_64") { 48 } else { 50 };
 

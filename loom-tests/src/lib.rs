@@ -1,4 +1,4 @@
-//! granule's layers up to the ring, compiled from the shipped files against loom and a model of the OS.
+//! granule's layers up to the fast paths, compiled from the shipped files against loom and a model of the OS.
 
 #![cfg(not(test))]
 #![allow(clippy::modulo_one, reason = "some sizes are one here")]
@@ -17,23 +17,22 @@ pub mod class;
 #[path = "../../src/slab/mod.rs"]
 pub mod slab;
 
-#[path = "../../src/backend/mod.rs"]
-pub mod backend;
+#[path = "../../src/pages/mod.rs"]
+pub mod pages;
 
-#[path = "../../src/record/mod.rs"]
-pub mod record;
-
-#[path = "../../src/pool/mod.rs"]
-pub mod pool;
-
-#[path = "../../src/heap.rs"]
+#[path = "../../src/heap/mod.rs"]
 pub mod heap;
+
+#[path = "../../src/reclaim/mod.rs"]
+pub mod reclaim;
 
 #[path = "../../src/gate.rs"]
 pub mod gate;
 
 #[path = "../../src/ring/mod.rs"]
 pub mod ring;
+
+pub mod global;
 
 #[path = "../../src/profiler/bucket.rs"]
 pub mod bucket;

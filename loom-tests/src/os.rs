@@ -15,7 +15,8 @@ mod exit;
 pub use crate::config::PAGE;
 pub use exit::*;
 
-pub const HUGE_PAGES: bool = false;
+pub const CAN_SPLIT: bool = true;
+pub const HUGE_PAGE: usize = 2 << 20;
 pub const NEEDS_COMMIT: bool = true;
 
 /// Every slot and page is a multiple of this.
@@ -31,12 +32,14 @@ enum Status {
 thread_local! {
     // loom runs all of a model's threads on one real thread.
     static MAPPINGS: RefCell<Vec<(*mut u8, Layout)>> = RefCell::default();
+    static IS_BLOCKED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
     static UNITS: RefCell<BTreeMap<usize, (Status, Cell<()>)>> = RefCell::default();
 }
 
 /// Frees the memory of the previous execution.
 pub fn reset() {
     UNITS.take();
+    IS_BLOCKED.set(false);
     // SAFETY: these were allocated in `reserve`, and the execution that used them is over.
     MAPPINGS.take().into_iter().for_each(|(ptr, layout)| unsafe { dealloc(ptr, layout) });
 }
@@ -119,7 +122,12 @@ pub unsafe fn unmap(addr: usize, len: usize) {
 
 pub fn reoccupy(addr: usize, len: usize) -> bool {
     touch(addr, len);
-    true
+    !IS_BLOCKED.replace(false)
+}
+
+/// Has the next [`reoccupy`] find that something else has moved in.
+pub fn block_once() {
+    IS_BLOCKED.set(true);
 }
 
 pub unsafe fn remap(_addr: usize, _len: usize, _new_len: usize) -> Option<usize> {
@@ -131,10 +139,6 @@ pub fn prefer_huge_pages(_addr: usize, _len: usize, _huge: bool) {}
 pub fn split_huge_page(_addr: usize) {}
 
 pub fn populate(_addr: usize, _len: usize) {}
-
-pub fn resident_bytes(_addr: usize, _len: usize) -> usize {
-    0
-}
 
 pub fn purge_zeroes() -> bool {
     true
@@ -150,10 +154,6 @@ pub fn prepare_heavy_fence() {}
 pub fn heavy_fence() -> bool {
     crate::sys::sync::light_fence();
     true
-}
-
-pub fn processor() -> usize {
-    0
 }
 
 /// The clocks stand still, so that upkeep runs only where a model asks for it.

@@ -6,10 +6,10 @@
 mod bucket;
 mod gate;
 mod heaps;
-mod leases;
 mod pages;
 mod ring;
 mod slabs;
-mod stack;
 mod supply;
+mod treiber;
+mod visits;
 mod world;

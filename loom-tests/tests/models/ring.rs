@@ -1,38 +1,30 @@
 //! Rings: their cells, grants and watches, and the bounded ring's frees.
 
 use crate::gate::block_on;
-use crate::world::{Exit, FOUR, Lease, Object, TWO, race, with_pool};
-use granule_loom_tests::backend::supply::Want;
+use crate::world::{FOUR, Inside, Object, TWO, new_slab, race, with_pool, with_pool_briefly};
 use granule_loom_tests::class::Class;
-use granule_loom_tests::heap::Heap;
-use granule_loom_tests::pool::Pool;
-use granule_loom_tests::ring::{self, Plan, RawBounded, RawRing};
-use granule_loom_tests::slab::{self, HeldSlab, Slot};
-use granule_loom_tests::types::Limit;
+use granule_loom_tests::global::{fast, thread};
+use granule_loom_tests::reclaim::Pool;
+use granule_loom_tests::ring::{Plan, RawBounded, RawRing};
 use std::rc::Rc;
 
-fn ring(heap: &mut Heap, class: Class, objects: usize) -> Rc<RawRing> {
+fn ring(heap: &mut Inside, class: Class, objects: usize) -> Rc<RawRing> {
     Rc::new(build(heap, class, Plan::new(class, objects).unwrap()))
 }
 
-fn build(heap: &mut Heap, class: Class, plan: Plan) -> RawRing {
-    let heir = heap.record().home(class);
+fn build(heap: &mut Inside, class: Class, plan: Plan) -> RawRing {
+    let heir = heap.heap.home(class);
     // SAFETY: the home and the blocks are for this class.
-    unsafe {
-        let slab = || {
-            Some(HeldSlab::format(heap.alloc_block(Want::slab(class, Limit::Ignore))?.addr, class))
-        };
-        RawRing::new(class, plan, heir, slab).unwrap()
-    }
+    unsafe { RawRing::new(class, plan, heir, || Some(new_slab(thread::pool(), class))).unwrap() }
 }
 
-fn alloc(pool: &Pool, ring: &RawRing, heap: &Heap, class: Class) -> Option<Object> {
-    // SAFETY: a `Heap` shows that we have the lease. Each model has one pool, and takes places first.
-    unsafe { ring.alloc(heap.record(), &pool.heaps) }.map(|slot| Object::at(slot, class))
+fn alloc(pool: &Pool, ring: &RawRing, heap: &Inside, class: Class) -> Option<Object> {
+    // SAFETY: a `Inside` shows that we have the lease. Each model has one pool, and takes places first.
+    unsafe { ring.alloc(heap.heap, &pool.heaps) }.map(|slot| Object::at(slot, class))
 }
 
 /// Checks that every slot can be had again.
-fn assert_whole(pool: &Pool, ring: &RawRing, heaps: &[&Heap], class: Class) {
+fn assert_whole(pool: &Pool, ring: &RawRing, heaps: &[&Inside], class: Class) {
     let fill = |heap| std::iter::from_fn(move || alloc(pool, ring, heap, class));
     assert_eq!(
         heaps.iter().copied().flat_map(fill).collect::<Vec<_>>().len(),
@@ -43,7 +35,7 @@ fn assert_whole(pool: &Pool, ring: &RawRing, heaps: &[&Heap], class: Class) {
 #[test]
 fn two_allocators_a_lap_apart() {
     with_pool(|pool| {
-        let (mut fast, slow) = (pool.lease().unwrap(), pool.lease().unwrap());
+        let (mut fast, slow) = (Inside::new(pool), Inside::new(pool));
         let ring = ring(&mut fast, TWO, 2);
         let theirs = Rc::clone(&ring);
         let ((object, slow), objects) = race(
@@ -60,7 +52,7 @@ fn two_allocators_a_lap_apart() {
 #[test]
 fn free_against_a_lap() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let ring = ring(&mut heap, FOUR, 4);
         let mut objects: Vec<_> = std::iter::from_fn(|| alloc(pool, &ring, &heap, FOUR)).collect();
         let freed = [objects.remove(3), objects.remove(0)];
@@ -76,7 +68,7 @@ fn free_against_a_lap() {
 #[test]
 fn drop_against_free() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let ring = ring(&mut heap, FOUR, 4);
         let object = alloc(pool, &ring, &heap, FOUR).unwrap();
         race(
@@ -93,35 +85,32 @@ fn drop_against_free() {
 /// Frees as the process does.
 fn free(object: Object, class: Class) {
     let addr = object.into_raw().addr();
-    // SAFETY: the slot is ours, and only one branch frees it.
-    unsafe {
-        let slot = Slot::at(addr, class);
-        if slot.state().flags().are_hooked() { ring::free(slot) } else { slab::free(addr, class) }
-    }
+    // SAFETY: the slot is ours.
+    unsafe { fast::free_slot(addr, class) }
 }
 
 #[test]
 fn a_grant_is_revoked_while_a_thread_starts() {
     with_pool(|pool| {
-        let mut heaps = [(); 3].map(|()| pool.lease().unwrap());
+        let mut heaps = [(); 3].map(|()| Inside::new(pool));
         let ring = ring(&mut heaps[0], FOUR, 4);
         let [ours, idle, exited] = heaps;
         drop([&idle, &exited].map(|heap| alloc(pool, &ring, heap, FOUR)));
         exited.exit();
         let theirs = Rc::clone(&ring);
         let start = move || {
-            let heap = pool.lease().unwrap();
+            let heap = Inside::new(pool);
             (alloc(pool, &theirs, &heap, FOUR), heap)
         };
         let ((object, started), other) = race(start, || alloc(pool, &ring, &ours, FOUR));
         drop((object, other));
         assert_whole(pool, &ring, &[&ours, &idle, &started], FOUR);
-        [ours, idle, started].into_iter().for_each(Exit::exit);
+        [ours, idle, started].into_iter().for_each(Inside::exit);
     });
 }
 
 /// A watched ring of one slab, which is asleep, and the objects that fill it.
-fn asleep(pool: &Pool, heap: &mut Heap) -> (RawRing, [Object; 2]) {
+fn asleep(pool: &Pool, heap: &mut Inside) -> (RawRing, [Object; 2]) {
     let mut plan = Plan::new(TWO, 2).unwrap();
     plan.is_watched = true;
     let ring = build(heap, TWO, plan);
@@ -133,7 +122,7 @@ fn asleep(pool: &Pool, heap: &mut Heap) -> (RawRing, [Object; 2]) {
 #[test]
 fn a_free_wakes_a_full_slab() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let (ring, [kept, freed]) = asleep(pool, &mut heap);
         let take = || alloc(pool, &ring, &heap, TWO);
         let found = race(move || free(freed, TWO), take).1.or_else(take);
@@ -146,19 +135,19 @@ fn a_free_wakes_a_full_slab() {
 
 #[test]
 fn drop_against_a_watched_free() {
-    with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+    with_pool_briefly(|pool| {
+        let mut heap = Inside::new(pool);
         let (ring, [first, second]) = asleep(pool, &mut heap);
-        race(move || free(first, TWO), || (drop(ring), free(second, TWO), pool.reclaim()));
+        race(move || free(first, TWO), || (drop(ring), free(second, TWO), pool.empty_all()));
         heap.exit();
     });
 }
 
-fn bounded(heap: &mut Heap, objects: usize) -> RawBounded {
+fn bounded(heap: &mut Inside, objects: usize) -> RawBounded {
     RawBounded::new(build(heap, TWO, Plan::bounded(TWO, objects).unwrap()), objects)
 }
 
-fn wait_for_slot(pool: &Pool, ring: &RawBounded, heap: &Heap) -> Object {
+fn wait_for_slot(pool: &Pool, ring: &RawBounded, heap: &Inside) -> Object {
     block_on(ring.gate().enter());
     alloc(pool, ring.ring(), heap, TWO).expect("a place came without a slot")
 }
@@ -166,7 +155,7 @@ fn wait_for_slot(pool: &Pool, ring: &RawBounded, heap: &Heap) -> Object {
 #[test]
 fn a_place_comes_with_a_slot() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let ring = bounded(&mut heap, 1);
         let object = wait_for_slot(pool, &ring, &heap);
         race(move || free(object, TWO), || free(wait_for_slot(pool, &ring, &heap), TWO));
@@ -179,11 +168,11 @@ fn a_place_comes_with_a_slot() {
 #[test]
 fn drop_against_a_counted_free() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let ring = bounded(&mut heap, 3);
         let [first, second, third] = [(); 3].map(|()| wait_for_slot(pool, &ring, &heap));
         free(first, TWO);
-        race(move || free(second, TWO), || (drop(ring), pool.reclaim(), free(third, TWO)));
+        race(move || free(second, TWO), || (drop(ring), pool.empty_all(), free(third, TWO)));
         heap.exit();
     });
 }

@@ -1,17 +1,17 @@
 //! Markers and the slab's state.
 
-use crate::world::{Exit, FOUR, Lease, Object, TWO, as_thread, race, with_pool, with_pool_briefly};
-use granule_loom_tests::backend::supply::Want;
-use granule_loom_tests::config::SEGMENT_SLABS;
-use granule_loom_tests::pool::Pool;
-use granule_loom_tests::pool::scavenge;
-use granule_loom_tests::slab::{self, Descriptor, HeldSlab};
+use crate::world::{
+    FOUR, Inside, Object, TWO, as_thread, new_slab, race, with_pool, with_pool_briefly,
+};
+use granule_loom_tests::heap::Reach;
+use granule_loom_tests::reclaim::Pool;
+use granule_loom_tests::slab::{self, Descriptor};
 use granule_loom_tests::types::Limit;
 
 #[test]
 fn free_against_sweep() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let [a, b, c, d] = Object::many(&mut heap, FOUR);
         let (_, more) = race(move || drop((a, c)), || Object::many::<2>(&mut heap, FOUR));
         drop((b, d, more));
@@ -22,7 +22,7 @@ fn free_against_sweep() {
 #[test]
 fn two_frees_wake_a_parked_slab_once() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let [a, b, c, d] = Object::many(&mut heap, TWO);
         let sweep = || Object::many::<1>(&mut heap, TWO);
         drop((race(move || drop(a), || race(move || drop(b), sweep)), c, d));
@@ -34,13 +34,13 @@ fn two_frees_wake_a_parked_slab_once() {
 #[test]
 fn free_against_retire_and_reuse() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let [a, b, c, d, e] = Object::many(&mut heap, FOUR);
         let (_, reused) = race(
             move || drop(a),
             || {
                 drop((b, c, d));
-                pool.collect();
+                pool.collect_all();
                 Object::many::<3>(&mut heap, TWO)
             },
         );
@@ -51,7 +51,7 @@ fn free_against_retire_and_reuse() {
 
 /// Frees the first of some objects during a sweep, and looks for its slot after `then`.
 fn assert_a_free_is_swept<const BEFORE: usize>(pool: &'static Pool, then: impl FnOnce()) {
-    let mut heap = pool.lease().unwrap();
+    let mut heap = Inside::new(pool);
     let mut before = Vec::from(Object::many::<BEFORE>(&mut heap, TWO));
     let first = before.remove(0);
     let freed = first.addr;
@@ -63,20 +63,17 @@ fn assert_a_free_is_swept<const BEFORE: usize>(pool: &'static Pool, then: impl F
     heap.exit();
 }
 
-/// The freer may stall between its report and its marker, while the slab is parked (rule 4).
+/// The freer may stall between its report and its marker, while the slab is parked (rule 10).
 #[test]
-fn a_free_in_an_open_slab_is_swept_after_a_lap() {
-    with_pool(|pool| {
-        assert_a_free_is_swept::<2>(pool, || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS))
-    });
+fn a_free_in_an_open_slab_is_swept_after_a_look_everywhere() {
+    with_pool(|pool| assert_a_free_is_swept::<2>(pool, || pool.look_everywhere()));
 }
 
 /// A report to an open slab keeps it from being parked.
 #[test]
 fn frees_that_end_before_the_slab_closes_are_swept_without_one() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
-        // One in each group, which is too few for the sweep to find by looking back.
+        let mut heap = Inside::new(pool);
         let [a, b, c, d] = Object::many(&mut heap, FOUR);
         let freed = [a.addr, c.addr];
         race(move || drop(a), || drop(c));
@@ -93,12 +90,12 @@ fn a_free_in_a_parked_slab_is_swept_without_one() {
 }
 
 #[test]
-fn lap_against_free_and_sweep() {
+fn a_look_everywhere_against_free_and_sweep() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let [a, b, c] = Object::many(&mut heap, TWO);
-        let lap = move || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS);
-        let (_, more) = race(lap, || {
+        let look = move || pool.look_everywhere();
+        let (_, more) = race(look, || {
             drop((a, b));
             Object::many::<2>(&mut heap, TWO)
         });
@@ -108,19 +105,19 @@ fn lap_against_free_and_sweep() {
 }
 
 #[test]
-fn lap_against_retire() {
+fn a_look_everywhere_against_retire() {
     with_pool(|pool| {
         drop(as_thread::<1>(pool, TWO));
-        race(move || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS), || pool.collect());
+        race(move || pool.look_everywhere(), || pool.collect_all());
     });
 }
 
 #[test]
-fn lap_against_parking() {
+fn a_look_everywhere_against_parking() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
-        let lap = move || scavenge::lap(&pool.supply, 0..SEGMENT_SLABS);
-        let (_, objects) = race(lap, || Object::many::<3>(&mut heap, TWO));
+        let mut heap = Inside::new(pool);
+        let look = move || pool.look_everywhere();
+        let (_, objects) = race(look, || Object::many::<3>(&mut heap, TWO));
         drop(objects);
         heap.exit();
     });
@@ -129,7 +126,7 @@ fn lap_against_parking() {
 #[test]
 fn free_against_parking() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let [a, b, c] = Object::many(&mut heap, TWO);
         drop(a);
         // This sweeps the first slab again, which writes its link, and then parks it.
@@ -147,21 +144,19 @@ fn census_against_retire_and_reuse() {
         let descriptor = unsafe { Descriptor::of(object.addr) };
         drop(object);
         let reuse = || {
-            pool.collect();
-            let block = pool.take(Want::slab(FOUR, Limit::Ignore)).unwrap();
-            // SAFETY: the block is ours, and for this class.
-            unsafe { HeldSlab::format(block.addr, FOUR) }
+            pool.collect_all();
+            new_slab(pool, FOUR)
         };
         let (census, slab) = race(|| descriptor.census(), reuse);
         assert!(census.is_none_or(|(class, free)| free == class.slots()));
-        assert!(pool.supply.retire(slab, false).is_ok());
+        assert!(pool.supply.retire(slab).is_ok());
     });
 }
 
 #[test]
-fn a_bulk_free_against_bulk_allocation_and_retire() {
+fn a_bulk_free_against_a_sweep_and_retire() {
     with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
+        let mut heap = Inside::new(pool);
         let [a, b, c, d, e] = Object::many(&mut heap, FOUR);
         let free_all = move || {
             let slots = [a, b, c, d].map(Object::into_raw);
@@ -169,10 +164,9 @@ fn a_bulk_free_against_bulk_allocation_and_retire() {
             unsafe { slab::free_many(&slots, FOUR, |_| unreachable!("they are adjacent")) };
         };
         let (_, more) = race(free_all, || {
-            let mut slots = [std::ptr::null_mut(); 5];
-            assert_eq!(heap.alloc_many(FOUR, &mut slots), 5);
-            pool.collect();
-            slots.map(|slot| Object::at(std::ptr::NonNull::new(slot).unwrap(), FOUR))
+            let more = Object::many::<4>(&mut heap, FOUR);
+            pool.collect_all();
+            more
         });
         drop((e, more));
         heap.exit();
@@ -183,11 +177,13 @@ fn a_bulk_free_against_bulk_allocation_and_retire() {
 #[test]
 fn no_refusal_while_a_pass_works_on_the_queue() {
     with_pool_briefly(|pool| {
-        let (mut owner, mut needy) = (pool.lease().unwrap(), pool.lease().unwrap());
+        let (mut owner, mut needy) = (Inside::new(pool), Inside::new(pool));
         let [a, b, c, d, e] = Object::many(&mut owner, TWO);
         drop((a, c));
-        pool.supply.budget.set_limit(Some(pool.supply.budget.committed()));
-        let (_, slot) = race(|| pool.collect(), || needy.alloc(TWO, Limit::Obey));
+        pool.set_limit(Some(pool.supply.budget.committed()));
+        let request = (Limit::Obey, Reach::Anything);
+        let (_, slot) =
+            race(|| pool.collect_all(), || needy.entered.alloc(TWO, request, &pool.heaps));
         drop((b, d, e, Object::at(slot.expect("a false refusal").0, TWO)));
         owner.exit();
         needy.exit();
@@ -197,15 +193,15 @@ fn no_refusal_while_a_pass_works_on_the_queue() {
 /// The freer goes on to use the slab that its free has won.
 #[test]
 fn a_free_takes_a_parked_slab_over() {
-    with_pool(|pool| {
-        let mut heap = pool.lease().unwrap();
-        let home = heap.record().home(TWO);
+    with_pool_briefly(|pool| {
+        let mut heap = Inside::new(pool);
+        let home = heap.heap.home(TWO);
         let [a, b, c] = Object::many(&mut heap, TWO);
         drop(a);
         let take_over = move || {
             drop(b);
             if let Some(slab) = home.pop() {
-                slab.look_for_free_pages(0);
+                slab.free_pages();
                 slab.go_home();
             }
         };

@@ -1,15 +1,15 @@
 //! The bitmaps: claims, growth in place, coalescing, purging, and huge blocks.
 
-use crate::world::{race, with_pool};
-use granule_loom_tests::backend::huge::Mapping;
-use granule_loom_tests::backend::{segment::Segment, supply::Want};
-use granule_loom_tests::config::{CHUNK, DECAY_MS, SEGMENT_SLABS, SLAB};
-use granule_loom_tests::pool::Pool;
+use crate::pages::round;
+use crate::world::{race, with_pool, with_pool_briefly};
+use granule_loom_tests::config::{SEGMENT_SLABS, SLAB};
+use granule_loom_tests::pages::{self, Mapping, Series, Want};
+use granule_loom_tests::reclaim::Pool;
 use granule_loom_tests::sys::os;
 use granule_loom_tests::types::Limit;
 use std::alloc::Layout;
 
-/// Live slabs, which are freed on drop.
+/// A large block of whole slabs, which is freed on drop.
 struct Large {
     pool: &'static Pool,
     addr: usize,
@@ -17,24 +17,29 @@ struct Large {
 }
 
 fn want(slabs: usize) -> Want {
-    Want::slabs(slabs, Limit::Ignore)
+    Want { slabs, align: 1, limit: Limit::Ignore }
+}
+
+fn layout(slabs: usize) -> Layout {
+    Layout::from_size_align(slabs * SLAB, SLAB).unwrap()
 }
 
 impl Large {
     fn new(pool: &'static Pool, slabs: usize) -> Large {
-        let block =
-            pool.supply.reuse(want(slabs)).or_else(|| pool.supply.grow(want(slabs))).unwrap();
-        os::own(block.addr, slabs * SLAB);
-        let first = std::ptr::with_exposed_provenance_mut::<u8>(block.addr);
+        let (request, supply) =
+            ((layout(slabs), Series { serial: 0, is_like_last: false }), &pool.supply);
+        let block = pages::Large::new(supply, request, (Limit::Ignore, true), |it| supply.take(it));
+        let addr = block.unwrap().addr();
+        os::own(addr, slabs * SLAB);
         // SAFETY: the block is ours.
-        assert!(unsafe { first.replace(1) } == 0 || !block.is_zero());
-        Large { pool, addr: block.addr, slabs }
+        assert_eq!(unsafe { std::ptr::with_exposed_provenance_mut::<u8>(addr).replace(1) }, 0);
+        Large { pool, addr, slabs }
     }
 
     fn extend(&mut self, more: usize) {
-        // SAFETY: the block lies in a segment.
-        let (segment, _) = unsafe { Segment::of(self.addr) };
-        if self.pool.supply.take_at(segment, self.addr + self.slabs * SLAB, want(more)).is_some() {
+        // SAFETY: the block is ours, and we note its new size.
+        let mut block = unsafe { pages::Large::from_parts(self.addr, self.slabs) };
+        if block.resize(&self.pool.supply, layout(self.slabs + more)) {
             os::own(self.addr + self.slabs * SLAB, more * SLAB);
             self.slabs += more;
         }
@@ -46,24 +51,26 @@ impl Drop for Large {
         if !std::thread::panicking() {
             os::disown(self.addr, self.slabs * SLAB);
             // SAFETY: the block is ours.
-            unsafe { self.pool.supply.release(self.addr, self.slabs, false) };
+            unsafe { pages::Large::from_parts(self.addr, self.slabs) }.release(&self.pool.supply);
         }
     }
 }
 
 #[test]
 fn two_threads_add_segments() {
-    with_pool(|pool| {
-        let block = move || Large::new(pool, 1);
-        race(block, block);
-    });
+    with_pool_briefly(two_threads_grow);
+}
+
+fn two_threads_grow(pool: &'static Pool) {
+    let block = move || Large::new(pool, 1);
+    race(block, block);
 }
 
 #[test]
 fn purge_against_acquire() {
     with_pool(|pool| {
         drop(Large::new(pool, 2));
-        race(|| pool.purge(), || (Large::new(pool, 1), Large::new(pool, 1)));
+        race(|| pool.purge_all(), || (Large::new(pool, 1), Large::new(pool, 1)));
     });
 }
 
@@ -108,8 +115,7 @@ fn freed_neighbours_coalesce_and_are_never_hidden() {
             },
         );
         let single = pool.supply.reuse(want(1)).expect("a dirty slab is hidden");
-        // SAFETY: the slab is ours.
-        race(move || drop(left), || unsafe { pool.supply.release(single.addr, 1, false) });
+        race(move || drop(left), || pool.supply.release(single));
         assert_eq!(Large::new(pool, 4).addr, start);
         drop(rest);
     });
@@ -123,46 +129,49 @@ fn vacate_against_acquire() {
     });
 }
 
+/// The first attempt finds the addresses taken, and hands the segment back.
 #[test]
-fn a_kept_huge_block_has_one_taker() {
+fn two_threads_reoccupy_one_segment() {
+    with_pool_briefly(|pool| {
+        drop(Large::new(pool, 1));
+        pool.supply.vacate();
+        os::block_once();
+        two_threads_grow(pool);
+    });
+}
+
+/// Makes and frees a huge block, which takes this many slabs' worth of a mapping.
+fn cycle(pool: &'static Pool, slabs: usize) {
+    let (layout, budget) =
+        (Layout::from_size_align(slabs * SLAB - os::PAGE, 1), &pool.supply.budget);
+    let (addr, _) = pool.huge.alloc(layout.unwrap(), (Limit::Ignore, false), budget).unwrap();
+    let (page, len) = (addr.next_multiple_of(os::PAGE), slabs * SLAB - 2 * os::PAGE);
+    os::own(page, len);
+    os::disown(page, len);
+    // SAFETY: the block is ours.
+    pool.huge.keep(unsafe { Mapping::of(addr) }, budget);
+}
+
+#[test]
+fn a_kept_mapping_has_one_taker() {
     with_pool(|pool| {
-        let cycle = move || {
-            let layout = Layout::from_size_align(CHUNK, 1).unwrap();
-            let addr = pool.alloc_huge(layout, false, Limit::Ignore).unwrap();
-            let page = addr.next_multiple_of(os::PAGE);
-            os::own(page, os::PAGE);
-            os::disown(page, os::PAGE);
-            // SAFETY: the block is ours.
-            pool.huge.keep(unsafe { Mapping::of(addr) }, &pool.supply.budget);
-        };
-        race(cycle, || {
-            cycle();
-            pool.huge.purge(&pool.supply.budget)
-        });
+        race(move || cycle(pool, 1), || (cycle(pool, 1), pool.purge_all()));
+    });
+}
+
+#[test]
+fn splitting_a_kept_mapping_against_joining_and_purging_it() {
+    with_pool(|pool| {
+        cycle(pool, 2);
+        race(move || cycle(pool, 1), || (cycle(pool, 2), pool.purge_all()));
     });
 }
 
 #[test]
 fn upkeep_against_acquire_and_release() {
     with_pool(|pool| {
-        let round = move |number| while pool.tick(number * u64::from(2 * DECAY_MS)) {};
         drop(Large::new(pool, 2));
-        round(1);
-        race(move || round(2), || [drop(Large::new(pool, 1)), drop(Large::new(pool, 2))]);
-    });
-}
-
-/// Its last slab is thin, so the other thread has to commit the rest of that.
-#[test]
-fn a_thin_slab_against_a_claim_and_a_purge() {
-    with_pool(|pool| {
-        let block = pool.take(Want { thin: true, ..want(2) }).unwrap();
-        assert!(block.thin);
-        os::touch(block.addr, SLAB + os::PAGE);
-        race(
-            // SAFETY: the block is ours.
-            move || unsafe { pool.supply.release(block.addr, 2, true) },
-            || (Large::new(pool, 2), pool.purge()),
-        );
+        round(pool, 1);
+        race(move || round(pool, 2), || [drop(Large::new(pool, 1)), drop(Large::new(pool, 2))]);
     });
 }

@@ -1,10 +1,12 @@
 //! What the models share.
 
 use granule_loom_tests::class::Class;
-use granule_loom_tests::config::{RECORDS_PER_SLAB, SLAB};
-use granule_loom_tests::heap::Heap;
-use granule_loom_tests::pool::Pool;
-use granule_loom_tests::slab;
+use granule_loom_tests::config::SLAB;
+use granule_loom_tests::global::thread;
+use granule_loom_tests::heap::{Entered, Heap, Owner, Reach};
+use granule_loom_tests::pages::{Kind, Want};
+use granule_loom_tests::reclaim::Pool;
+use granule_loom_tests::slab::{self, HeldSlab};
 use granule_loom_tests::sys::os;
 use granule_loom_tests::types::Limit;
 use std::cell::Cell;
@@ -15,27 +17,48 @@ pub const TWO: Class = Class::at(1);
 /// A small class: four slots to a slab, in two groups.
 pub const FOUR: Class = Class::at(0);
 
-/// Starts a thread's use of a pool. The thread stays inside its record until it exits.
-pub trait Lease {
-    fn lease(&'static self) -> Option<Heap>;
+/// Leases a heap.
+pub fn lease(pool: &'static Pool) -> &'static Heap {
+    pool.heaps.lease().or_else(|| pool.lease_new()).unwrap()
 }
 
-impl Lease for Pool {
-    fn lease(&'static self) -> Option<Heap> {
-        Heap::lease(self)
+/// A thread that stays inside its heap until it exits. Entering is a full fence under loom, which would
+/// hide a missing ordering.
+pub struct Inside {
+    pool: &'static Pool,
+    pub heap: &'static Heap,
+    pub entered: Entered<'static>,
+}
+
+impl Inside {
+    pub fn new(pool: &'static Pool) -> Inside {
+        let heap = lease(pool);
+        // SAFETY: the lease is ours until `exit`. The owner's memory outlasts the execution.
+        let owner = unsafe { &mut *place(Owner::new(heap, &pool.supply)) };
+        Inside { pool, heap, entered: owner.enter() }
+    }
+
+    /// Takes a slot, and looks for other classes' empty slabs before it grows the process.
+    pub fn alloc(&mut self, class: Class, limit: Limit) -> Option<NonNull<u8>> {
+        [Reach::Used, Reach::New, Reach::Anything].into_iter().find_map(|reach| {
+            if reach == Reach::New {
+                self.pool.collect_all();
+            }
+            Some(self.entered.alloc(class, (limit, reach), &self.pool.heaps)?.0)
+        })
+    }
+
+    pub fn exit(self) {
+        drop(self.entered);
+        // SAFETY: the lease is ours, and we have left the heap.
+        unsafe { self.pool.end_lease(self.heap) }
     }
 }
 
-/// Ends it.
-pub trait Exit {
-    fn exit(self);
-}
-
-impl Exit for Heap {
-    fn exit(self) {
-        // SAFETY: the models reach a lease only through its heap.
-        unsafe { self.end_lease() }
-    }
+/// A slab that belongs to no heap, with all its pages committed.
+pub fn new_slab(pool: &Pool, class: Class) -> HeldSlab {
+    let span = pool.supply.take(Want::slab(class, Limit::Ignore)).unwrap();
+    pool.supply.format(span, (class, class.slots()), Limit::Ignore).unwrap().0
 }
 
 thread_local! {
@@ -66,11 +89,19 @@ pub fn explore(model: impl Fn() + Copy + Send + Sync + 'static) {
 pub fn with_pool(model: fn(&'static Pool)) {
     explore(move || {
         let pool = lasting(Pool::default());
+        thread::start(pool, lasting(Heap::default()));
         model(pool);
-        pool.reclaim();
-        pool.purge();
-        let kept = pool.supply.places() + pool.heaps.iter().count().div_ceil(RECORDS_PER_SLAB);
-        assert_eq!(pool.supply.budget.committed(), kept * SLAB, "memory was lost");
+        // SAFETY: every other thread has been joined.
+        unsafe { pool.audit() }.unwrap();
+        pool.look_everywhere();
+        pool.empty_all();
+        pool.purge_all();
+        let chunks =
+            pool.supply.segments().filter(|it| it.mapped() > SLAB).flat_map(|it| &it.chunks);
+        let free: u32 = chunks.map(|chunk| chunk.get(Kind::Clean).count_ones()).sum();
+        let mapped = pool.supply.budget.mapped.get() / SLAB;
+        let kept = pool.supply.indices() + pool.heaps.iter().count();
+        assert_eq!(free as usize + kept, mapped, "memory was lost");
     });
 }
 
@@ -83,13 +114,16 @@ pub fn with_pool_briefly(model: fn(&'static Pool)) {
 
 /// Keeps a value until the next execution begins.
 pub fn lasting<T>(value: T) -> &'static T {
+    // SAFETY: the value has just been written there.
+    unsafe { &*place(value) }
+}
+
+fn place<T>(value: T) -> *mut T {
     let addr = os::reserve(size_of::<T>(), align_of::<T>()).unwrap();
     let place = std::ptr::with_exposed_provenance_mut::<T>(addr);
     // SAFETY: the memory is new, fits a `T`, and outlasts the execution.
-    unsafe {
-        place.write(value);
-        &*place
-    }
+    unsafe { place.write(value) };
+    place
 }
 
 /// Runs `theirs` on another thread while this one runs `ours`.
@@ -112,11 +146,11 @@ pub struct Object {
 }
 
 impl Object {
-    pub fn new(heap: &mut Heap, class: Class) -> Object {
-        Object::at(heap.alloc(class, Limit::Ignore).unwrap().0, class)
+    pub fn new(heap: &mut Inside, class: Class) -> Object {
+        Object::at(heap.alloc(class, Limit::Ignore).unwrap(), class)
     }
 
-    pub fn many<const N: usize>(heap: &mut Heap, class: Class) -> [Object; N] {
+    pub fn many<const N: usize>(heap: &mut Inside, class: Class) -> [Object; N] {
         std::array::from_fn(|_| Object::new(heap, class))
     }
 
@@ -145,7 +179,7 @@ impl Drop for Object {
 
 /// Allocates on a thread that then exits.
 pub fn as_thread<const N: usize>(pool: &'static Pool, class: Class) -> [Object; N] {
-    let mut heap = pool.lease().unwrap();
+    let mut heap = Inside::new(pool);
     let objects = Object::many(&mut heap, class);
     heap.exit();
     objects

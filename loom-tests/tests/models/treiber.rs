@@ -1,7 +1,7 @@
 //! The Treiber stack, and the queue made of two.
 
 use crate::world::{explore, lasting, race};
-use granule_loom_tests::slab::stack::{Link, Node, Queue, Stack};
+use granule_loom_tests::slab::treiber::{Link, Node, Queue, Stack};
 use loom::cell::Cell;
 use std::cell::RefCell;
 
