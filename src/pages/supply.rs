@@ -214,7 +214,7 @@ impl Supply {
                 if os::vacate(addr, len) {
                     self.budget.forget(span.bytes());
                     self.budget.mapped.sub(len);
-                    span.segment.is_vacant.store(true, Release);
+                    span.segment.is_vacant.swap(true, Release);
                     continue;
                 }
             }
@@ -251,7 +251,7 @@ impl Supply {
                 os::prefer_huge_pages(segment.addr(0), SEGMENT, false);
                 self.open(Span { segment, slabs: BODY });
             } else {
-                segment.is_vacant.store(true, Release);
+                segment.is_vacant.swap(true, Release);
             }
             is_mapped
         })
