@@ -94,10 +94,14 @@ const fn slots_within(bytes: usize, index: usize, most: usize) -> usize {
     }
 }
 
+const fn stack_slots_at(index: usize) -> usize {
+    slots_within(STACK_BYTES, index, STACK_SLOTS[(size_at(index) > LINE) as usize])
+}
+
 const fn stack_start_at(index: usize) -> usize {
     match index.checked_sub(1) {
         None => 0,
-        Some(before) => stack_start_at(before) + slots_within(STACK_BYTES, before, STACK_SLOTS),
+        Some(before) => stack_start_at(before) + stack_slots_at(before),
     }
 }
 
@@ -105,6 +109,7 @@ const fn shape(index: usize) -> Shape {
     let size = size_at(index);
     let slabs = if size >= PAGE && !cfg!(loom) { WIDE_SLABS } else { 1 };
     let fitting = slabs * SLAB / size;
+    let most_refilled = if size > LINE { GROUP } else { REFILL_SLOTS - 1 + GROUP };
     let mut skipped = 0;
     while size <= SMALL_MAX && skipped * size < (fitting - skipped).next_multiple_of(GROUP) {
         skipped += 1;
@@ -118,8 +123,8 @@ const fn shape(index: usize) -> Shape {
         index: index as u8,
         groups: (fitting - skipped).div_ceil(GROUP) as u8,
         slabs: slabs as u8,
-        stack_slots: slots_within(STACK_BYTES, index, STACK_SLOTS) as u8,
-        refill_slots: slots_within(STACK_BYTES / 16, index, REFILL_SLOTS - 1 + GROUP) as u8,
+        stack_slots: stack_slots_at(index) as u8,
+        refill_slots: slots_within(STACK_BYTES / 16, index, most_refilled) as u8,
     }
 }
 

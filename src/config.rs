@@ -46,8 +46,8 @@ pub const MALLOC_ALIGN: usize = 16;
 
 // Heaps
 
-/// The most slots on one class's stack.
-pub const STACK_SLOTS: usize = or_tiny(192, 2);
+/// The most slots on the stack of a class of up to a cache line, and on that of any other.
+pub const STACK_SLOTS: [usize; 2] = [or_tiny(176, 2), or_tiny(72, 2)];
 /// The most bytes in the slots on one class's stack. A refill takes a sixteenth of that at most.
 pub const STACK_BYTES: usize = 256 << 10;
 /// A refill goes on scanning markers until it has found this many slots.

@@ -81,7 +81,8 @@ impl Visitor<'_> {
     /// Takes a class's slots and its slab. Returns false if the owner has been back.
     fn take_class(&self, class: Class) -> bool {
         let (stack, sweep) = (self.0.stack(class), &self.0.sweeps[class.index()]);
-        let (len, slab, mut slots) = (stack.seen_len(), sweep.slab.load(Relaxed), [0; STACK_SLOTS]);
+        let (len, slab, mut slots) =
+            (stack.seen_len(), sweep.slab.load(Relaxed), [0; STACK_SLOTS[0]]);
         // SAFETY: the stack has had this length, so it has these entries and they are committed.
         unsafe {
             (0..len).for_each(|index| slots[index] = stack.entry(index).load(Relaxed));

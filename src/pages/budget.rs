@@ -6,11 +6,13 @@
 use crate::sys::sync::{Gauge, Relaxed, hint::AtomicUsize};
 use crate::types::{HugePages, Limit};
 
-/// The two uses of memory, between which it can pass only by way of the OS.
+/// What memory is committed for. A purge was in vain only if memory is then committed for the same use.
 #[derive(Clone, Copy)]
 pub enum Use {
-    /// Segments.
+    /// Slabs that are new, or were purged as a whole.
     Slabs,
+    /// Slabs of which single pages have been purged.
+    Pages,
     /// Huge blocks.
     Huge,
 }
@@ -27,7 +29,7 @@ pub struct Budget {
     /// The most that has been committed at once.
     pub peak: Gauge,
     /// For each [`Use`], all the bytes that have ever been committed, wrapping round.
-    pub taken: [Gauge; 2],
+    pub taken: [Gauge; 3],
     /// All the bytes that have ever been given back, wrapping round.
     pub purged: Gauge,
     /// Bytes of address space.

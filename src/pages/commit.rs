@@ -6,8 +6,9 @@
 
 use super::budget::{Budget, Use};
 use super::segment::Segment;
+use crate::class::CLASSES;
 use crate::config::{PAGE, SEGMENT, SLAB};
-use crate::slab::HeldSlab;
+use crate::slab::{Header, HeldSlab};
 use crate::sys::bits::{low_bits, ones, stretches};
 use crate::sys::sync::{Cell, Relaxed};
 use crate::sys::{os, poison};
@@ -64,7 +65,10 @@ impl Budget {
             let whole = bytes.start & !(page - 1)..bytes.end.next_multiple_of(page);
             let added = missing(whole.clone());
             let commit = || os::commit(whole.start, whole.len()).then_some(());
-            self.charge((Use::Slabs, added), limit, commit)?;
+            let (segment, slab) = Segment::of(whole.start);
+            let used_for =
+                if segment.is_holed[slab].load(Relaxed) { Use::Pages } else { Use::Slabs };
+            self.charge((used_for, added), limit, commit)?;
             by_slab(whole.clone()).for_each(|(_, pages, touched)| pages.set(pages.get() | touched));
             Some(added == whole.len() && os::purge_zeroes())
         }
@@ -122,7 +126,12 @@ impl Budget {
         // SAFETY: the caller makes the same promise.
         unsafe {
             let released = bytes.len() - missing(bytes.clone());
-            by_slab(bytes).for_each(|(_, pages, touched)| pages.set(pages.get() & !touched));
+            for (addr, pages, touched) in by_slab(bytes) {
+                pages.set(pages.get() & !touched);
+                let (segment, slab) = Segment::of(addr);
+                let is_holed = Header::class_at(addr, CLASSES).is_some();
+                segment.is_holed[slab].store(is_holed, Relaxed);
+            }
             self.refund(released);
             released
         }

@@ -30,6 +30,8 @@ pub struct Segment {
     pub(super) has_huge_pages: hint::AtomicBool,
     /// For each slab, a bit for each page that is committed. Only the slab's owner or holder uses it.
     pub(super) pages: Array<Cell<u16>, SEGMENT_SLABS>,
+    /// For each slab, whether its latest purge was of single pages.
+    pub(super) is_holed: Array<hint::AtomicBool, SEGMENT_SLABS>,
     /// For each free slab, the number of those pages, for threads that do not own it.
     pub(super) dirty_pages: Array<hint::AtomicU8, SEGMENT_SLABS>,
 }

@@ -20,11 +20,11 @@ pub struct Account {
     /// The purge delay in milliseconds, XORed with the default.
     delay: AtomicU32,
     /// For each [`Use`], the bytes that have been purged of late, and not needed since.
-    purged: [Gauge; 2],
+    purged: [Gauge; 3],
     /// The time of the latest of those purges.
     purged_at: AtomicU32,
     /// For each [`Use`], how much had ever been committed when that was last compared with `purged`.
-    taken: [Gauge; 2],
+    taken: [Gauge; 3],
     /// The bytes that may be spared.
     allowance: Gauge,
     /// The bytes that have been spared in this round, by each of upkeep's two jobs.

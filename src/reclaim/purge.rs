@@ -66,7 +66,8 @@ impl Pool {
         };
         let due = ones(dirty.into()).filter(is_due).fold(0, |due, bit| due | 1 << bit);
         let released = self.supply.purge(segment, chunk, due);
-        self.account.note_purge(Use::Slabs, released, now);
+        // Whole slabs are noted, since their other pages may have been purged a little earlier.
+        self.account.note_purge(Use::Slabs, due.count_ones() as usize * SLAB, now);
         released > 0
     }
 

@@ -30,9 +30,9 @@ impl Pool {
         let mut found = attempt(owner, Reach::Used);
         if found.is_none() && self.supply.budget.has_room(SLAB / 16, limit) {
             self.collect(slabs);
-            let before = self.supply.budget.taken[Use::Slabs as usize].get();
+            let before = self.supply.budget.committed();
             found = attempt(owner, Reach::New);
-            self.make_way_for_slabs(self.supply.budget.taken[0].get().wrapping_sub(before));
+            self.make_way_for_slabs(self.supply.budget.committed().saturating_sub(before));
         }
         found.or_else(|| attempt(owner, Reach::Anything)).or_else(|| {
             self.free_more(owner, (slabs * SLAB, limit), &mut |it| attempt(it, Reach::Anything))

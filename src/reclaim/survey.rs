@@ -104,7 +104,7 @@ impl Pool {
             && (is_trim || self.account.is_due((free, age), &self.account.spared[0], budget))
         {
             let released = budget.purge_free_pages(&slab);
-            self.account.note_purge(Use::Slabs, released, now);
+            self.account.note_purge(Use::Pages, released, now);
             descriptor.has_free_pages.store(false, Relaxed);
             descriptor.since.store(now, Relaxed);
             // If the OS refuses, as it does for locked memory, there is no use in asking again.
