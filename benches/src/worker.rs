@@ -8,6 +8,7 @@
 
 use std::error::Error;
 use std::io::{self, BufRead, BufReader, Write};
+use std::iter;
 use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
 use std::time::Duration;
 
@@ -20,6 +21,10 @@ pub const ALLOCATORS: [&str; 6] =
 
 /// The whole programs of a worker with the `programs` feature.
 pub const PROGRAMS: [&str; 7] = ["tokio", "json", "regex", "btree", "strings", "buffers", "server"];
+
+/// Those of [`PROGRAMS`] that have several threads, and so are timed by the wall clock. The others
+/// pin themselves to one core, and are timed by CPU time.
+pub const THREADED_PROGRAMS: [&str; 2] = ["tokio", "server"];
 
 /// The time between two samples of resident memory in a timeline.
 pub const TIMELINE_TICK: Duration = Duration::from_millis(50);
@@ -73,7 +78,7 @@ pub fn serve(beside: &[&[Contender]], mut verbs: Option<Verbs>) -> ExitCode {
     };
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let served = if arguments.is_empty() {
-        io::stdin().lines().try_for_each(|line| reply(line?.split_whitespace().collect()))
+        iter::from_fn(next_line).try_for_each(|line| reply(line?.split_whitespace().collect()))
     } else {
         reply(arguments.iter().map(String::as_str).collect())
     };
@@ -84,15 +89,28 @@ pub fn serve(beside: &[&[Contender]], mut verbs: Option<Verbs>) -> ExitCode {
     eprintln!(
         "error: {error}\n\n\
          usage: WORKLOAD [--via CONTENDER] [--threads N] [--bytes N] [--millis N | --objects N]\n\
+         [--shared-core]\n\
          workloads: {}\ncontenders: {}\n\
          Prints nanoseconds per operation, the operations timed (a warm-up does a quarter as many\n\
-         again) and any latency percentiles; or nothing, if the workload does not suit the contender.\n\n\
+         again) and any latency percentiles; or nothing, if the workload does not suit the contender.\n\
+         With --shared-core it prints 0 after the warm-up, waits for a line, and counts CPU time.\n\n\
          {}",
         workloads.join(" "),
         names.join(" "),
         verbs.map_or("The whole programs need the `programs` feature.", |(usage, _)| usage),
     );
     ExitCode::FAILURE
+}
+
+/// Standard input is not kept locked, since a workload's thread may read it too.
+fn next_line() -> Option<io::Result<String>> {
+    io::stdin().lines().next()
+}
+
+/// Says that this worker has warmed up, and waits to be told that the others have too.
+fn wait_for_others() {
+    println!("0");
+    next_line();
 }
 
 fn run_workload(words: &[&str], contenders: &[Contender]) -> Answer {
@@ -102,6 +120,7 @@ fn run_workload(words: &[&str], contenders: &[Contender]) -> Answer {
     let bytes = request.opt_value_from_str("--bytes")?.unwrap_or(SIZES[0]);
     let millis = request.opt_value_from_str("--millis")?.unwrap_or(1000);
     let objects = request.opt_value_from_str("--objects")?;
+    let shares_core = request.contains("--shared-core");
     let rest = request.finish();
     let [name] = &rest[..] else { return Err(format!("expected one name, found {rest:?}").into()) };
     let name = name.to_string_lossy();
@@ -118,12 +137,15 @@ fn run_workload(words: &[&str], contenders: &[Contender]) -> Answer {
                 .into(),
         );
     }
-    let job = Job {
-        workload,
-        threads,
-        bytes,
-        budget: objects.map_or(Budget::Time(Duration::from_millis(millis)), Budget::Objects),
+    let budget = match (objects, shares_core) {
+        (None, false) => Budget::Time(Duration::from_millis(millis)),
+        (Some(objects), false) => Budget::Objects(objects),
+        (None, true) if threads == 1 && !workload.is_threaded() => {
+            Budget::SharedCore(Duration::from_millis(millis), wait_for_others)
+        }
+        _ => return Err("--shared-core is for one thread, and does not go with --objects".into()),
     };
+    let job = Job { workload, threads, bytes, budget };
 
     let Some(outcome) = (contender.run)(&job) else {
         return Ok(Vec::new());
@@ -150,8 +172,18 @@ impl Worker {
 
     /// Sends a request and waits for its answer. Fails if the worker dies first.
     pub fn ask(&mut self, request: &str) -> io::Result<Vec<f64>> {
+        self.send(request)?;
+        self.receive()
+    }
+
+    /// Sends a line, and does not wait.
+    pub fn send(&mut self, request: &str) -> io::Result<()> {
         let requests = self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
-        requests.write_all(format!("{request}\n").as_bytes())?;
+        requests.write_all(format!("{request}\n").as_bytes())
+    }
+
+    /// Waits for the next answer. Fails if the worker dies first.
+    pub fn receive(&mut self) -> io::Result<Vec<f64>> {
         let mut line = String::new();
         if self.answers.read_line(&mut line)? == 0 {
             return Err(io::Error::other(self.child.wait()?.to_string()));

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use granule_benches::contenders::{CLASSIC_NAMES, GRANULE_NAMES, TYPED_PEER_NAMES};
 use granule_benches::worker::{ALLOCATORS, Worker};
-use granule_workloads::{LATENCY, PERCENTILES, SIZES, SWEEP, WORKLOADS};
+use granule_workloads::{CALLS, LATENCY, PERCENTILES, SIZES, SWEEP, WORKLOADS};
 
 const GRANULE_WORKER: &str = env!("CARGO_BIN_EXE_worker-granule");
 
@@ -111,6 +111,29 @@ fn the_sweep_takes_any_size() {
 }
 
 #[test]
+fn small_objects_are_zeroed_and_resized() {
+    let _alone = ALONE.lock();
+    let mut worker = spawn("granule");
+    for workload in CALLS {
+        does(&mut worker, workload.name, 10_000);
+    }
+}
+
+#[test]
+fn a_run_on_a_shared_core_waits_for_the_others() {
+    let _alone = ALONE.lock();
+    let mut worker = spawn("granule");
+    for workload in ["burst-shuffled", "aged-100K-4K-5", "sweep-grown-vec"] {
+        assert_eq!(worker.ask(&format!("{workload} --millis 1 --shared-core")).unwrap(), [0.0]);
+        let answer = worker.ask("go").unwrap();
+        assert!(answer[0] > 0.0 && answer[1] >= 1.0, "{workload}: {answer:?}");
+    }
+    // A contender that the workload does not suit says so at once, and is not told to go.
+    assert_eq!(worker.ask("pair --via bulk --shared-core").unwrap(), []);
+    does(&mut worker, "pair", 1000);
+}
+
+#[test]
 fn a_bad_request_is_explained() {
     for (request, complaint) in [
         ("nothing", "no workload is named nothing"),
@@ -118,6 +141,7 @@ fn a_bad_request_is_explained() {
         ("pair --bytes 20", "steps of 8"),
         ("sweep-filled --bytes 0", "in a sweep"),
         ("pair --threads 0", "at least 1"),
+        ("mesh --shared-core", "for one thread"),
         ("pair --fast --now", "expected one name"),
     ] {
         let mut command = Command::new(GRANULE_WORKER);

@@ -42,9 +42,11 @@ fn scenario_cases() -> Vec<harness::Case> {
         name: format!("scenario::{}", scenario.name),
         can_run: Box::new(|| scenario.can_run()),
         body: Box::new(|| {
-            let figure = (scenario.run)(|| _ = granule::trim());
-            let what = format!("{}, {}", scenario.description, scenario.unit);
-            harness::at_most(&what, figure, scenario.bound);
+            let figures = (scenario.run)(|| _ = granule::trim());
+            assert_eq!(figures.len(), scenario.bounds.len());
+            for (figure, &(bound, unit)) in figures.into_iter().zip(scenario.bounds) {
+                harness::at_most(&format!("{}, {unit}", scenario.description), figure, bound);
+            }
         }),
     };
     scenarios::SCENARIOS.iter().map(case).collect()

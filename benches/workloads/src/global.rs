@@ -10,7 +10,7 @@ use super::aged::{self, Vecs};
 use super::sweep::{self, Use};
 use super::{
     Boxes, Contender, Demand, Job, LastUse, Object, Outcome, Pool, Raw, SIZES, Shape, Sizes,
-    Source, interface, run,
+    Source, interface, local, run,
 };
 
 /// The name of the contender that reaches the global allocator with such sizes.
@@ -36,7 +36,9 @@ fn run_mixed(job: &Job) -> Option<Outcome> {
         Shape::Aged(shape) => aged::run(job, shape, |demand| Vecs::up_to(shape.largest, demand)),
         Shape::Sweep(Use::HandedOff) => sweep::hand_off(job),
         Shape::Sweep(used) => sweep::alone(job, used),
-        _ => return run::<Mixed>(job),
+        Shape::Zeroed => local::batch::<Mixed<ALLOC_ZEROED>>(job, 64, false),
+        Shape::Resized => local::batch::<Mixed<REALLOC>>(job, 64, false),
+        _ => return run::<Mixed<ALLOC>>(job),
     })
 }
 
@@ -58,14 +60,27 @@ impl<T: Object> Source for Global<T> {
     }
 }
 
+// The calls that can make a `Mixed` object.
+const ALLOC: u8 = 0;
+const ALLOC_ZEROED: u8 = 1;
+const REALLOC: u8 = 2;
+
 /// The global allocator, with a random size for each object.
-struct Mixed {
+struct Mixed<const CALL: u8> {
     rng: Rng,
     /// Hidden from the compiler, which would otherwise know that every size is small.
     smallest: usize,
 }
 
-impl Pool for Mixed {
+impl<const CALL: u8> Mixed<CALL> {
+    #[inline]
+    fn random_size(&mut self) -> usize {
+        let steps = (u64::from(self.rng.u32(..)) * SIZES.len() as u64) >> 32;
+        self.smallest + 8 * steps as usize
+    }
+}
+
+impl<const CALL: u8> Pool for Mixed<CALL> {
     type Object = [u64; 1];
     type Handle = (Raw, usize);
 
@@ -76,12 +91,20 @@ impl Pool for Mixed {
 
     #[inline]
     fn make(&mut self, object: [u64; 1]) -> Self::Handle {
-        let steps = (u64::from(self.rng.u32(..)) * SIZES.len() as u64) >> 32;
-        let size = self.smallest + 8 * steps as usize;
-        // SAFETY: the size is a multiple of 8 from 16 to 64, so both words are in the allocation.
+        let size = self.random_size();
+        // SAFETY: each size is a multiple of 8 from 16 to 64, so both words are in the allocation.
+        // `realloc` gets a live allocation, with the layout that made it.
         unsafe {
-            let layout = Layout::from_size_align_unchecked(size, 8);
-            let raw = Raw::new(alloc::alloc(layout), object);
+            let layout = |size| Layout::from_size_align_unchecked(size, 8);
+            let memory = match CALL {
+                ALLOC => alloc::alloc(layout(size)),
+                ALLOC_ZEROED => alloc::alloc_zeroed(layout(size)),
+                _ => {
+                    let first = layout(self.random_size());
+                    alloc::realloc(black_box(Raw::new(alloc::alloc(first), object).0), first, size)
+                }
+            };
+            let raw = Raw::new(memory, object);
             raw.0.add(size - 8).cast::<[u64; 1]>().write(object);
             (raw, size)
         }

@@ -12,6 +12,10 @@
 //! If there is a core for each thread, each is pinned to one and waits by spinning. Otherwise none
 //! is pinned, and they sleep.
 //!
+//! # Clocks
+//! A run is timed by the wall clock, unless it takes turns on its core with other processes
+//! ([`Budget::SharedCore`]). Then it is timed by the CPU time of its process.
+//!
 //! # Building
 //! This crate depends on no allocator, so it is compiled once for all of them, and not again when
 //! granule changes.
@@ -35,6 +39,7 @@ pub use global::{GLOBAL, global};
 pub use handles::{Boxes, Raw, Source};
 pub use pool::{Contender, Demand, Interface, LastUse, Object, Pool};
 use sweep::Use;
+pub use team::{cpu_time, pin_to_shared_core};
 
 /// The object sizes in bytes, ordered so that any prefix is spread over the range.
 pub const SIZES: [usize; 7] = [40, 16, 64, 24, 56, 32, 48];
@@ -63,6 +68,8 @@ enum Shape {
     Trees,
     CacheScratch,
     Latency,
+    Zeroed,
+    Resized,
     Aged(Aged),
     Sweep(Use),
 }
@@ -95,6 +102,11 @@ pub const WORKLOADS: [Workload; 13] = [
     Workload::typed("cache-scratch", Shape::CacheScratch),
 ];
 
+/// `batch-64` with mixed sizes, through the global allocator's other calls. In `zeroed` each object
+/// comes from `alloc_zeroed`. In `realloc` it is made at one random size, and resized to another.
+pub const CALLS: [Workload; 2] =
+    [Workload::mixed("zeroed", Shape::Zeroed), Workload::mixed("realloc", Shape::Resized)];
+
 /// The workload that times single operations. Any budget of time means 512 Ki samples a thread.
 pub const LATENCY: Workload = Workload::typed("latency", Shape::Latency);
 
@@ -113,12 +125,13 @@ pub const AGED: [Workload; 7] = [
 ];
 
 /// The workloads on buffers of [`Job::bytes`], which may be any size.
-pub const SWEEP: [Workload; 5] = [
+pub const SWEEP: [Workload; 6] = [
     Workload::mixed("sweep-dropped", Shape::Sweep(Use::Dropped)),
     Workload::mixed("sweep-filled", Shape::Sweep(Use::Filled)),
     Workload::mixed("sweep-zeroed", Shape::Sweep(Use::Zeroed)),
-    Workload::mixed("sweep-grown", Shape::Sweep(Use::Grown)),
     Workload::mixed("sweep-handed-off", Shape::Sweep(Use::HandedOff)),
+    Workload::mixed("sweep-grown-vec", Shape::Sweep(Use::GrownVec)),
+    Workload::mixed("sweep-grown-string", Shape::Sweep(Use::GrownString)),
 ];
 
 impl Workload {
@@ -148,13 +161,14 @@ impl Workload {
 
     /// Every workload.
     pub fn all() -> impl Iterator<Item = Self> {
-        WORKLOADS.into_iter().chain([LATENCY]).chain(AGED).chain(SWEEP)
+        WORKLOADS.into_iter().chain(CALLS).chain([LATENCY]).chain(AGED).chain(SWEEP)
     }
 
     /// Whether its threads affect each other. The other workloads run one copy on each thread.
     pub fn is_threaded(&self) -> bool {
         match self.shape {
             Shape::Pair | Shape::Batch { .. } | Shape::Churn { .. } | Shape::Trees => false,
+            Shape::Zeroed | Shape::Resized => false,
             Shape::Aged(aged) => aged.shared,
             Shape::Sweep(used) => used == Use::HandedOff,
             _ => true,
@@ -171,6 +185,11 @@ impl Workload {
         matches!(self.shape, Shape::Sweep(used) if used.fills())
     }
 
+    /// Whether it is one of [`SWEEP`] whose buffers grow to their size by doubling.
+    pub fn grows_buffers(&self) -> bool {
+        matches!(self.shape, Shape::Sweep(Use::GrownVec | Use::GrownString))
+    }
+
     /// Whether [`Job::bytes`] may be this.
     pub fn accepts(&self, bytes: usize) -> bool {
         match self.shape {
@@ -185,6 +204,9 @@ impl Workload {
 pub enum Budget {
     /// After this long.
     Time(Duration),
+    /// After this long by the wall clock, during which other processes run on the same core. The
+    /// function is called after the warm-up, and returns when all of them are ready to start.
+    SharedCore(Duration, fn()),
     /// After each thread that allocates has made at least this many objects.
     Objects(u64),
 }
@@ -207,7 +229,7 @@ pub struct Job {
 pub struct Outcome {
     /// The operations of all threads in the timed phase.
     pub operations: u64,
-    /// From the first thread's start to the last one's finish.
+    /// From the first thread's start to the last one's finish; or CPU time, on a shared core.
     pub elapsed: Duration,
     /// For [`LATENCY`], nanoseconds at each of [`PERCENTILES`], including one read of the clock.
     pub latencies: Vec<u32>,
@@ -228,7 +250,9 @@ pub fn run<P: Pool>(job: &Job) -> Option<Outcome> {
         Shape::Larson => threaded::larson::<P>(job),
         Shape::CacheScratch => threaded::cache_scratch::<P>(job),
         Shape::Latency => threaded::latency::<P>(job),
-        Shape::Trees | Shape::Aged(_) | Shape::Sweep(_) => return None,
+        Shape::Trees | Shape::Zeroed | Shape::Resized | Shape::Aged(_) | Shape::Sweep(_) => {
+            return None;
+        }
     })
 }
 

@@ -17,44 +17,64 @@ pub enum Use {
     Filled,
     /// The same, and it is asked for zeroed.
     Zeroed,
-    /// It doubles by `realloc` from about 256 bytes, and a byte of each new page is written.
-    Grown,
     /// Its first byte is written, and another thread frees it.
     HandedOff,
+    /// It is a vector that starts empty, and is filled by pushing one word at a time.
+    GrownVec,
+    /// It is a string that starts empty, and is filled by appending pieces of 8 to 256 bytes.
+    GrownString,
 }
 
 impl Use {
     pub fn fills(self) -> bool {
-        matches!(self, Self::Filled | Self::Zeroed | Self::Grown)
+        !matches!(self, Self::Dropped | Self::HandedOff)
     }
 
-    fn make(self, bytes: usize) -> Vec<u8> {
-        let mut buffer = match self {
-            Self::Zeroed => black_box(vec![0; bytes]),
-            Self::Grown => Vec::new(),
-            _ => Vec::with_capacity(bytes),
-        };
-        buffer.clear();
+    fn make_and_drop(self, bytes: usize) {
         match self {
-            Self::Dropped | Self::HandedOff => buffer.push(1),
-            Self::Filled | Self::Zeroed => touch_from(0, &mut buffer),
-            Self::Grown => {
-                for halvings in (0..=(bytes >> 8).max(1).next_power_of_two().ilog2()).rev() {
-                    let written = buffer.capacity();
-                    // `realloc` moves a vector's whole capacity, whatever its length.
-                    buffer.reserve_exact(bytes >> halvings);
-                    touch_from(written, black_box(&mut buffer));
-                }
-            }
+            Self::Dropped | Self::HandedOff => drop(barely_written(bytes)),
+            Self::Filled => touch_pages(Vec::with_capacity(bytes)),
+            Self::Zeroed => touch_pages(black_box(vec![0; bytes])),
+            Self::GrownVec => grow_vec(bytes),
+            Self::GrownString => grow_string(bytes),
         }
-        black_box(buffer)
     }
 }
 
-fn touch_from(start: usize, buffer: &mut Vec<u8>) {
-    for byte in buffer.spare_capacity_mut()[start..].iter_mut().step_by(PAGE) {
+fn barely_written(bytes: usize) -> Vec<u8> {
+    let mut buffer = Vec::with_capacity(bytes);
+    buffer.push(1);
+    black_box(buffer)
+}
+
+fn touch_pages(mut buffer: Vec<u8>) {
+    buffer.clear();
+    for byte in buffer.spare_capacity_mut().iter_mut().step_by(PAGE) {
         byte.write(1);
     }
+    black_box(buffer);
+}
+
+fn grow_vec(bytes: usize) {
+    let mut words = Vec::new();
+    for word in 0..bytes.div_ceil(8) as u64 {
+        words.push(word);
+    }
+    black_box(words);
+}
+
+fn grow_string(bytes: usize) {
+    const TEXT: &str = match str::from_utf8(&[b'a'; 256]) {
+        Ok(text) => text,
+        Err(_) => unreachable!(),
+    };
+    let (text, mut string) = (black_box(TEXT), String::new());
+    while string.len() < bytes {
+        // No piece is longer than the string so far, so the capacity never more than doubles.
+        let len = string.len().clamp(8, TEXT.len()).min(bytes - string.len());
+        string.push_str(&text[..len]);
+    }
+    black_box(string);
 }
 
 /// Makes and frees one buffer of `job.bytes` at a time.
@@ -65,9 +85,9 @@ pub fn alone(job: &Job, used: Use) -> Outcome {
     };
     Team::of(job, vec![(); job.threads], false).run(|member, clock| {
         // The warm-up has time for only one big buffer, and a loop is not yet a loop after one.
-        drop(used.make(job.bytes));
+        used.make_and_drop(job.bytes);
         member.repeat(clock, &mut |member| {
-            member.tally.stamps(step).for_each(|_| drop(used.make(job.bytes)));
+            member.tally.stamps(step).for_each(|_| used.make_and_drop(job.bytes));
         });
     })
 }
@@ -83,7 +103,7 @@ pub fn hand_off(job: &Job) -> Outcome {
                 return lane.receive_all(&mut batch, Vec::clear);
             }
             member.until(end, &mut |member| {
-                batch.extend(member.tally.stamps(len).map(|_| Use::HandedOff.make(job.bytes)));
+                batch.extend(member.tally.stamps(len).map(|_| barely_written(job.bytes)));
                 lane.send(&mut batch);
             });
             lane.send(&mut batch);

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{panic, process, thread};
 
 use core_affinity::CoreId;
+use cpu_time::{ProcessTime, ThreadTime};
 use crossbeam_utils::CachePadded;
 use fastrand::Rng;
 
@@ -38,6 +39,7 @@ pub struct Tally {
     /// Stamps written minus stamps read, wrapping.
     balance: u64,
     timed_operations: u64,
+    /// The CPU time of the work that is left out.
     untimed: Duration,
     elapsed: Duration,
 }
@@ -115,16 +117,22 @@ impl<P> Member<P> {
     /// Runs `phase` to warm up and again on the clock, each time together with the other threads.
     pub fn measure(&mut self, clock: &Clock, phase: &mut dyn FnMut(&mut Self, &End)) {
         for (budget, start) in &clock.phases {
+            if let (Budget::SharedCore(_, wait_for_others), 0) = (budget, self.index) {
+                wait_for_others();
+            }
             clock.barrier.wait();
             let start = *start.get_or_init(Instant::now);
             let first = self.tally.next_stamp;
             self.tally.untimed = Duration::ZERO;
+            // Reading the CPU time is a system call, so the wall clock always ends a phase.
             let end = match *budget {
-                Budget::Time(time) => End::Time(start + time),
+                Budget::Time(time) | Budget::SharedCore(time, _) => End::Time(start + time),
                 Budget::Objects(objects) => End::Stamp(first + objects),
             };
+            let cpu_start = matches!(budget, Budget::SharedCore(..)).then(cpu_time);
             phase(self, &end);
-            self.tally.elapsed = start.elapsed() - self.tally.untimed;
+            let spent = cpu_start.map_or_else(|| start.elapsed(), |start| cpu_time() - start);
+            self.tally.elapsed = spent.saturating_sub(self.tally.untimed);
             self.tally.timed_operations = self.tally.next_stamp - first;
         }
         clock.barrier.wait();
@@ -167,7 +175,7 @@ impl Tally {
 
     /// Leaves `work` out of this thread's time.
     pub fn untimed(&mut self, work: impl FnOnce()) {
-        let start = Instant::now();
+        let start = ThreadTime::now();
         work();
         self.untimed += start.elapsed();
     }
@@ -176,7 +184,7 @@ impl Tally {
 impl Clock {
     pub fn new(threads: usize, budget: Budget) -> Self {
         let warm_up = match budget {
-            Budget::Time(time) => Budget::Time(time / 4),
+            Budget::Time(time) | Budget::SharedCore(time, _) => Budget::Time(time / 4),
             Budget::Objects(objects) => Budget::Objects(objects / 4),
         };
         let cores = core_affinity::get_core_ids().filter(|_| has_cores_for(threads));
@@ -193,6 +201,16 @@ impl Clock {
             core_affinity::set_for_current(core);
         }
     }
+}
+
+/// The CPU time that this process has used, in the kernel too.
+pub fn cpu_time() -> Duration {
+    ProcessTime::now().as_duration()
+}
+
+/// Pins this thread to the core on which a workload with one thread runs.
+pub fn pin_to_shared_core() {
+    Clock::new(1, Budget::Objects(0)).pin(0);
 }
 
 /// Whether this many threads can all run at once.

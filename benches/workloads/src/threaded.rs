@@ -161,7 +161,7 @@ pub fn latency<P: Pool>(job: &Job) -> Outcome {
     // The same count on every thread, or one would wait for a batch that never comes.
     let count = match job.budget {
         Budget::Objects(objects) => (objects as usize).max(1).next_multiple_of(LEN),
-        Budget::Time(_) => 1 << 19,
+        Budget::Time(_) | Budget::SharedCore(..) => 1 << 19,
     };
     let budget = Budget::Objects(count as u64);
     // One batch in hand, one in the lane, and one that the next thread is freeing.

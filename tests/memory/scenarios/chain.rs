@@ -1,8 +1,14 @@
 //! Objects that are linked through their own first word, so that holding them costs no memory.
 
+// Other tests include this file alone, so it brings along the module that times its calls.
+#[path = "pause.rs"]
+pub mod pause;
+
 use std::alloc::{self, Layout};
 use std::ops::RangeInclusive;
 use std::{iter, ptr, slice};
+
+use pause::Steps;
 
 /// Bytes in a mebibyte.
 pub const MIB: usize = 1 << 20;
@@ -52,9 +58,9 @@ impl Default for Chain {
 impl Chain {
     /// Makes one object of each size, stopping early at a null.
     pub fn until_null(sizes: impl Iterator<Item = usize>) -> Self {
-        let mut chain = Self::default();
+        let (mut chain, mut steps) = (Self::default(), Steps::start());
         for size in sizes {
-            if !chain.try_push(size) {
+            if !chain.try_push(size, &mut steps) {
                 break;
             }
         }
@@ -62,12 +68,8 @@ impl Chain {
     }
 
     /// Makes objects of the given sizes until they add up to `bytes`.
-    pub fn filled(bytes: usize, mut sizes: impl Iterator<Item = usize>) -> Self {
-        let mut chain = Self::default();
-        while chain.bytes < bytes {
-            chain.extend([sizes.next().unwrap()]);
-        }
-        chain
+    pub fn filled(bytes: usize, sizes: impl Iterator<Item = usize>) -> Self {
+        Self::survivors(bytes, sizes, |_| true)
     }
 
     /// Makes `bytes` of objects, and then frees all but those that `survives` picked by their size.
@@ -77,10 +79,13 @@ impl Chain {
         mut survives: impl FnMut(usize) -> bool,
     ) -> Self {
         let (mut kept, mut freed) = (Self::default(), Self::default());
+        let mut steps = Steps::start();
         while kept.bytes + freed.bytes < bytes {
             let size = sizes.next().unwrap();
-            if survives(size) { &mut kept } else { &mut freed }.extend([size]);
+            if survives(size) { &mut kept } else { &mut freed }.push(size, &mut steps);
         }
+        // The frees have steps of their own, and must not count as one more.
+        drop(steps);
         kept
     }
 
@@ -89,7 +94,11 @@ impl Chain {
         self.bytes
     }
 
-    fn try_push(&mut self, size: usize) -> bool {
+    fn push(&mut self, size: usize, steps: &mut Steps) {
+        assert!(self.try_push(size, steps), "out of memory");
+    }
+
+    fn try_push(&mut self, size: usize, steps: &mut Steps) -> bool {
         // SAFETY: the size is not zero.
         let link = unsafe { alloc::alloc(layout(size)) }.cast::<Link>();
         if link.is_null() {
@@ -106,14 +115,16 @@ impl Chain {
         }
         self.newest = link;
         self.bytes += size;
+        steps.count(size);
         true
     }
 }
 
 impl Extend<usize> for Chain {
     fn extend<I: IntoIterator<Item = usize>>(&mut self, sizes: I) {
+        let mut steps = Steps::start();
         for size in sizes {
-            assert!(self.try_push(size), "out of memory");
+            self.push(size, &mut steps);
         }
     }
 }
@@ -128,6 +139,7 @@ impl FromIterator<usize> for Chain {
 
 impl Drop for Chain {
     fn drop(&mut self) {
+        let mut steps = Steps::start();
         while !self.oldest.is_null() {
             // SAFETY: `try_push` made and wrote this object, and it is unlinked before it is freed.
             unsafe {
@@ -137,6 +149,7 @@ impl Drop for Chain {
                 assert!(words[1..].iter().all(|&word| word == size), "overwritten");
                 self.oldest = next;
                 alloc::dealloc(link.cast(), layout(size));
+                steps.count(size);
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{hint, iter, thread};
 
+use super::chain::pause::{self, Steps};
 use super::chain::{Chain, MIB, small_sizes};
 use super::process::{Resident, page_faults, with_address_limit};
 
@@ -22,11 +23,14 @@ pub fn churn() -> f64 {
     let mut rng = fastrand::Rng::with_seed(1);
     let places = (0..LIVE).chain(iter::repeat_with(|| rng.usize(..LIVE)).take(30 * LIVE));
     let resident = Resident::start();
+    let mut steps = Steps::start();
     for (place, size) in places.zip(small_sizes(0)) {
         let stamp = !(place as u64);
         let old = std::mem::replace(&mut table[place], vec![stamp; size / 8].into());
         assert!(old.first().is_none_or(|&word| word == stamp));
+        steps.count(size);
     }
+    drop(steps);
     let live: usize = table.iter().map(|object| size_of_val(&**object)).sum();
     resident.bytes() / live as f64
 }
@@ -47,7 +51,7 @@ pub fn light_use() {
 pub fn light_use_for(spell: Duration) {
     let (start, mut sizes) = (Instant::now(), small_sizes(1));
     for ms in 1..=spell.as_millis() as u64 {
-        drop(Chain::from_iter(sizes.by_ref().take(100)));
+        pause::step(|| drop(Chain::from_iter(sizes.by_ref().take(100))));
         thread::sleep(Duration::from_millis(ms).saturating_sub(start.elapsed()));
     }
 }

@@ -2,11 +2,12 @@
 
 use std::ffi::c_void;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
 use std::{array, hint, mem, ptr, thread};
 
-use super::chain::MIB;
+use super::chain::{MIB, pause};
 
 /// The figure after `key` in a file of `/proc` that counts in KiB, in bytes.
 fn proc_bytes(path: &str, key: &str) -> f64 {
@@ -48,19 +49,49 @@ impl Resident {
     }
 }
 
+fn usage(who: libc::c_int) -> libc::rusage {
+    // SAFETY: `rusage` is all integers, and the call only fills it in.
+    unsafe {
+        let mut usage = mem::zeroed();
+        assert_eq!(libc::getrusage(who, &mut usage), 0);
+        usage
+    }
+}
+
 /// How many page faults the process takes during `work`.
 pub fn page_faults(work: impl FnOnce()) -> f64 {
-    let so_far = || {
-        // SAFETY: `rusage` is all integers, and the call only fills it in.
-        unsafe {
-            let mut usage: libc::rusage = mem::zeroed();
-            assert_eq!(libc::getrusage(libc::RUSAGE_SELF, &mut usage), 0);
-            usage.ru_minflt + usage.ru_majflt
-        }
-    };
-    let before = so_far();
+    let before = usage(libc::RUSAGE_SELF);
     work();
-    (so_far() - before) as f64
+    let after = usage(libc::RUSAGE_SELF);
+    (after.ru_minflt - before.ru_minflt + after.ru_majflt - before.ru_majflt) as f64
+}
+
+/// The CPU time of this process, and of the children that it has waited for.
+#[allow(dead_code, reason = "only the benchmarks time anything")]
+pub fn cpu_time_with_children() -> Duration {
+    let usages = [libc::RUSAGE_SELF, libc::RUSAGE_CHILDREN].map(usage);
+    let times = usages.iter().flat_map(|usage| [usage.ru_utime, usage.ru_stime]);
+    times.map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000)).sum()
+}
+
+/// The CPU time of this thread, to which being preempted adds nothing.
+#[allow(dead_code, reason = "only the benchmarks time anything")]
+pub fn thread_cpu_time() -> Duration {
+    // SAFETY: `timespec` is all integers, and the call only fills it in.
+    let time = unsafe {
+        let mut time = mem::zeroed();
+        assert_eq!(libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time), 0);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// MiB that this process stops sharing with the other side of a fork, or adds, during `work`.
+pub fn copied_mib(work: impl FnOnce()) -> f64 {
+    let private = || proc_bytes("/proc/self/smaps_rollup", "Private_Dirty:");
+    let before = private();
+    work();
+    (private() - before) / MIB as f64
 }
 
 /// Runs `work` with the whole address space limited to `bytes`.
@@ -95,19 +126,62 @@ fn with_limit<R>(resource: u8, bytes: usize, work: impl FnOnce() -> R) -> R {
 /// Runs `work` in a forked child. False if the child panicked, crashed or hung.
 pub fn succeeds_after_fork(work: impl FnOnce()) -> bool {
     const HUNG_AFTER_SECONDS: u32 = 10;
+    succeeded(fork(|| {
+        // SAFETY: `alarm` has no preconditions.
+        unsafe { libc::alarm(HUNG_AFTER_SECONDS) };
+        work();
+    }))
+}
+
+/// Runs `work` in a forked child, whose worst pause then counts as this process's.
+pub fn measure_in_child(work: impl FnOnce() -> f64) -> f64 {
+    let (mut reader, mut writer) = io::pipe().unwrap();
+    assert!(succeeded(fork(|| {
+        let numbers = [work(), pause::worst().as_secs_f64()];
+        writer.write_all(numbers.map(f64::to_ne_bytes).as_flattened()).unwrap();
+    })));
+    let mut numbers = [[0; 8]; 2];
+    reader.read_exact(numbers.as_flattened_mut()).unwrap();
+    let [figure, worst_pause] = numbers.map(f64::from_ne_bytes);
+    pause::note(Duration::from_secs_f64(worst_pause));
+    figure
+}
+
+/// Runs `work` in this process, while a forked child does nothing but share its memory.
+pub fn beside_a_child(work: impl FnOnce() -> f64) -> f64 {
+    let (mut reader, writer) = io::pipe().unwrap();
+    let mut writer = Some(writer);
+    // The read returns once both processes have closed their end.
+    let child = fork(|| {
+        writer = None;
+        assert_eq!(reader.read(&mut [0]).unwrap(), 0);
+    });
+    let figure = work();
+    drop(writer);
+    assert!(succeeded(child));
+    figure
+}
+
+/// Starts a child that runs `work` and exits.
+fn fork(work: impl FnOnce()) -> libc::pid_t {
     // SAFETY: the child runs only `work`, whose safety after a fork is what is being tested, and
     // leaves without returning into the parent's code.
     unsafe {
         let child = libc::fork();
         assert!(child >= 0);
         if child == 0 {
-            libc::alarm(HUNG_AFTER_SECONDS);
             libc::_exit(panic::catch_unwind(AssertUnwindSafe(work)).is_err().into());
         }
-        let mut status = 0;
-        assert_eq!(libc::waitpid(child, &mut status, 0), child);
-        status == 0
+        child
     }
+}
+
+/// Waits for a child, and says whether it exited without an error.
+fn succeeded(child: libc::pid_t) -> bool {
+    let mut status = 0;
+    // SAFETY: the call only fills in `status`.
+    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
+    status == 0
 }
 
 /// Runs `body` on each of `N` bare threads and `meanwhile` on this one, then joins them.

@@ -8,8 +8,9 @@ use std::sync::{Barrier, Mutex, OnceLock};
 use std::time::Duration;
 use std::{array, mem, ptr, thread};
 
+use super::chain::pause::Steps;
 use super::chain::{Chain, MIB, small_sizes, spread_sizes};
-use super::load::light_use;
+use super::load::{light_use, light_use_for};
 use super::process::{Resident, bare_threads, succeeds_after_fork};
 
 /// Runs `work` on each of `N` threads, given the thread's number, and then calls `measure` while
@@ -83,9 +84,10 @@ pub fn idle() -> f64 {
     })
 }
 
-/// MiB a tenth of a second after each of some waves of 64 threads. A thread holds one object of
-/// each size up to 1,600 bytes until all of its wave do, and leaves a small one behind.
-pub fn waves() -> [f64; 15] {
+/// MiB a tenth of a second after each of 15 waves of 64 threads, and last after 2 s of light use.
+/// A thread holds one object of each size up to 1,600 bytes until all of its wave do, and leaves a
+/// small one behind.
+pub fn waves() -> [f64; 16] {
     const THREADS: usize = 64;
     let (all, left_behind) = (Barrier::new(THREADS), Mutex::new(Chain::default()));
     // The C library keeps these stacks for the threads to come.
@@ -96,9 +98,13 @@ pub fn waves() -> [f64; 15] {
         all.wait();
         left_behind.lock().unwrap().extend([48]);
     };
-    array::from_fn(|_| {
-        bare_threads::<THREADS, _, _>(thread, || ());
-        thread::sleep(Duration::from_millis(100));
+    array::from_fn(|wave| {
+        if wave < 15 {
+            bare_threads::<THREADS, _, _>(thread, || ());
+            thread::sleep(Duration::from_millis(100));
+        } else {
+            light_use_for(Duration::from_secs(2));
+        }
         resident.mib()
     })
 }
@@ -137,8 +143,9 @@ pub fn shared_lines() -> f64 {
     }
     let work = |n: usize| {
         let mut held = held[n].lock().unwrap();
+        let mut steps = Steps::start();
         held.clear();
-        held.extend(small_sizes(n).take(OBJECTS).map(object));
+        held.extend(small_sizes(n).take(OBJECTS).inspect(|&size| steps.count(size)).map(object));
     };
     while_asleep::<THREADS, _>(work, |_| {
         let mut users = HashMap::<usize, u32>::new();

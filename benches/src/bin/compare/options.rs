@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum, value_parser};
 use serde::Serialize;
 
-/// Compares granule with other allocators. With no options it runs everything, in about a quarter of an hour.
+/// Compares granule with other allocators. With no options it runs everything, in about twelve minutes.
 #[derive(Parser)]
 #[command(after_help = "A quick look at one change:\n  \
-    compare -s speed -w churn,larson -c granule,mimalloc -p lto --build granule")]
+    compare -s speed -w churn,larson -c granule,mimalloc -p lto --against HEAD")]
 pub struct Options {
     /// Only these sections
     #[arg(short, long, value_delimiter = ',')]
@@ -22,6 +22,10 @@ pub struct Options {
     #[arg(short, long, value_delimiter = ',')]
     pub contenders: Vec<String>,
 
+    /// One more column: today's workloads on the library of this git commit
+    #[arg(short, long, value_name = "COMMIT")]
+    pub against: Option<String>,
+
     /// These profiles, in place of each section's own
     #[arg(short, long, value_delimiter = ',')]
     pub profile: Vec<Profile>,
@@ -30,25 +34,26 @@ pub struct Options {
     #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(u16).range(1..))]
     pub threads: Vec<u16>,
 
-    /// Rounds in each timed case; the sweep, the service and the peaks do fewer
+    /// Rounds in each timed case; the longer sections do about half as many
     #[arg(short, long, default_value_t = 7, value_parser = value_parser!(u16).range(1..))]
     pub rounds: u16,
 
     /// The sizes that typed objects take, one each round [default: 16 to 64 in steps of 8];
-    /// any above 64 are the sizes of the sweep
+    /// also the sizes of the sweep, which may be larger
     #[arg(short, long, value_delimiter = ',')]
     pub bytes: Vec<usize>,
 
-    /// Milliseconds in one run of a speed workload; twice that when oversubscribed or aged,
-    /// and half in the sweep
-    #[arg(short, long, default_value_t = 16)]
+    /// Milliseconds for each contender in one run of a threaded workload; twice that when it is
+    /// oversubscribed or aged, and when the contenders share a core
+    #[arg(short, long, default_value_t = 16, value_parser = value_parser!(u64).range(1..))]
     pub millis: u64,
 
     /// Which of the binaries that are needed to build first
     #[arg(long, default_value = "all")]
     pub build: Build,
 
-    /// Write tables.md, raw.csv and the SVG charts into this folder
+    /// Write tables.md, raw.csv and the SVG charts into this folder. The sections that were run
+    /// replace their earlier results there, and the others stay
     #[arg(short, long)]
     pub out: Option<PathBuf>,
 }
@@ -58,9 +63,11 @@ pub struct Options {
 pub enum Section {
     /// The global allocators on every workload (both profiles)
     Speed,
+    /// `alloc_zeroed` and `realloc` of small objects (both profiles)
+    Calls,
     /// The global allocators on aged heaps (both profiles)
     Aged,
-    /// Buffers of 1 KiB to 1 GiB, used in five ways (release)
+    /// Buffers of up to 768 MiB, used in six ways (release)
     Sweep,
     /// Speed, with typed and mixed sizes swapped (lto)
     Sizes,

@@ -1,17 +1,19 @@
 //! What was measured: its medians and ratios, and the raw file.
 
-use std::path::Path;
-
 use anyhow::Result;
-use granule_benches::worker::TIMELINE_TICK;
+use granule_benches::worker::{ALLOCATORS, TIMELINE_TICK};
 use granule_workloads::{PERCENTILES, Sizes};
 use serde::Serialize;
 
 use crate::options::Section;
 use crate::plan::Case;
+use crate::scenarios::{SCENARIOS, Scenario};
 
 /// Where the percentiles start among a latency run's numbers.
 pub const FIRST_PERCENTILE: usize = 2;
+
+/// What a scenario's numbers start with. Its own figures follow.
+pub const SCENARIO_COSTS: [&str; 2] = ["CPU ms", "worst pause ms"];
 
 /// One entrant's turn in one round.
 pub struct Run {
@@ -38,6 +40,17 @@ impl Measured {
         })
     }
 
+    /// The scenario that a case of the memory section ran.
+    pub fn scenario(&self) -> &'static Scenario {
+        let scenario = SCENARIOS.iter().find(|it| it.name == self.case.workload);
+        scenario.expect("the plan came from this list")
+    }
+
+    /// The entrant that is granule at an earlier commit, if there is one.
+    pub fn commit(&self) -> Option<&'static str> {
+        self.case.entrants.iter().find_map(|entrant| entrant.binary.commit)
+    }
+
     pub fn threads(&self) -> usize {
         self.case.setting.as_ref().map_or(1, |setting| setting.threads)
     }
@@ -59,10 +72,11 @@ impl Measured {
         names.filter(|name| self.median(name, 0).is_some())
     }
 
-    /// The number at `index` of an entrant's answer, for each round.
+    /// The number at `index` of an entrant's answer, for each round. The short answer of a worker
+    /// that died gives values that are not numbers.
     fn rounds(&self, entrant: &str, index: usize) -> impl Iterator<Item = f64> {
         let own = self.runs.iter().filter(move |run| run.entrant == entrant);
-        own.map(move |run| run.numbers[index])
+        own.map(move |run| run.numbers.get(index).copied().unwrap_or(f64::NAN))
     }
 
     pub fn median(&self, entrant: &str, index: usize) -> Option<f64> {
@@ -113,11 +127,15 @@ struct Row {
 }
 
 /// What the number at `index` of an answer is, unless it is not worth keeping.
-fn metric(section: Section, index: usize) -> Option<String> {
-    Some(match (section, index) {
+fn metric(measured: &Measured, index: usize) -> Option<String> {
+    Some(match (measured.case.section, index) {
         (Section::Programs | Section::AgedPrograms, _) => "ms".into(),
         (Section::Peaks, _) => "peak MiB".into(),
-        (Section::Memory | Section::Service | Section::ServiceMemory, _) => "result".into(),
+        (Section::Memory, _) => {
+            let units = measured.scenario().bounds.iter().map(|&(_, unit)| unit);
+            SCENARIO_COSTS.into_iter().chain(units).nth(index)?.into()
+        }
+        (Section::Service | Section::ServiceMemory, _) => "result".into(),
         (Section::Timeline, _) => {
             format!("MiB at {} ms", (index as u32 * TIMELINE_TICK).as_millis())
         }
@@ -129,16 +147,18 @@ fn metric(section: Section, index: usize) -> Option<String> {
     })
 }
 
-pub fn write_csv(results: &[Measured], path: &Path) -> Result<()> {
-    let mut file = csv::Writer::from_path(path)?;
-    for Measured { case, runs } in results {
+/// Every run, as CSV.
+pub fn csv(results: &[Measured]) -> Result<String> {
+    let mut file = csv::Writer::from_writer(Vec::new());
+    for measured @ Measured { case, runs } in results {
         let typed = case.setting.as_ref().is_some_and(|it| it.sizes == Sizes::Typed);
         let typed = typed || case.section == Section::Sweep;
         for run in runs {
-            let global = granule_benches::worker::ALLOCATORS.contains(&run.entrant);
+            let global =
+                ALLOCATORS.contains(&run.entrant) || Some(run.entrant) == measured.commit();
             let sized = (typed || !global) && case.workload != "trees";
             for (index, value) in run.numbers.iter().enumerate() {
-                let Some(metric) = metric(case.section, index) else {
+                let Some(metric) = metric(measured, index) else {
                     continue;
                 };
                 file.serialize(Row {
@@ -155,7 +175,7 @@ pub fn write_csv(results: &[Measured], path: &Path) -> Result<()> {
             }
         }
     }
-    Ok(file.flush()?)
+    Ok(String::from_utf8(file.into_inner()?)?)
 }
 
 #[cfg(test)]
@@ -178,9 +198,11 @@ mod tests {
             profile: Profile::Lto,
             workload: "pair",
             setting: None,
+            millis: 0,
             entrants: Vec::new(),
             rounds: 3,
             processes: Processes::Common,
+            shares_core: false,
         };
         let runs = runs.collect();
         Measured { case, runs }

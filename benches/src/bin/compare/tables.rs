@@ -9,8 +9,7 @@ use granule_workloads::{PERCENTILES, Sizes};
 
 use crate::cores;
 use crate::options::Section;
-use crate::results::{FIRST_PERCENTILE, Measured, by_workload, groups};
-use crate::scenarios::SCENARIOS;
+use crate::results::{FIRST_PERCENTILE, Measured, SCENARIO_COSTS, by_workload, groups};
 
 const SUBJECT: &str = ALLOCATORS[0];
 pub const PEERS: &[&str] = ALLOCATORS.split_at(1).1;
@@ -21,7 +20,8 @@ pub fn render(results: &[Measured]) -> String {
          Measured on {} cores; a row marked * has more threads than that. Figures are medians, and\n\
          lower is better. A ratio is the other side's cost over granule's, taken within each round,\n\
          so above 1x granule wins. Mixed sizes are drawn at run time for each object; otherwise a\n\
-         round has one size, known to the compiler.\n",
+         round has one size, known to the compiler. A row with one thread is CPU time, with all its\n\
+         columns running at once on one core; the thread counts and the other rows are elapsed time.\n",
         cores()
     );
     for group in groups(results) {
@@ -38,6 +38,7 @@ fn section(group: &[Measured]) -> (&'static str, Vec<Table>) {
     let one = |table: fn(&[Measured]) -> Table| vec![table(group)];
     match group[0].case.section {
         Section::Speed => ("Global allocators: ns per allocation plus free", one(comparison)),
+        Section::Calls => ("Small objects that are zeroed or resized: ns", one(comparison)),
         Section::Aged => ("Aged heaps: ns per allocation plus free", one(comparison)),
         Section::Sweep => ("Buffers by size: ns", by_workload(group).map(comparison).collect()),
         Section::Sizes => ("Typed and mixed sizes swapped: ns", one(comparison)),
@@ -148,10 +149,11 @@ fn comparison(group: &[Measured]) -> Table {
         table.add_row(row(&label(measured), names.iter().map(cell).chain([best])));
     }
 
-    let rivals = names.iter().map(|name| match PEERS.contains(name) {
-        true => std::slice::from_ref(name),
-        false => &[],
-    });
+    let rivals =
+        names.iter().map(|name| match PEERS.contains(name) || Some(*name) == group[0].commit() {
+            true => std::slice::from_ref(name),
+            false => &[],
+        });
     let (means, worst): (Vec<_>, Vec<_>) =
         (rivals.chain([PEERS])).map(|rivals| summary(group, rivals).unwrap_or_default()).unzip();
     if group.len() > 1 {
@@ -171,18 +173,18 @@ fn summary(group: &[Measured], rivals: &[&str]) -> Option<(String, String)> {
 }
 
 /// The costs of those of `names` that were measured, with no ratios.
-fn costs(group: &[Measured], mut names: Vec<&str>, title: fn(&Measured) -> String) -> Table {
+fn costs(group: &[Measured], mut names: Vec<&str>) -> Table {
     names.retain(|name| columns(group).contains(name));
     let mut table = table("", &names);
     for measured in group.iter().filter(|_| !names.is_empty()) {
         let cells = names.iter().map(|name| figure(measured.median(name, 0)));
-        table.add_row(row(&title(measured), cells));
+        table.add_row(row(&label(measured), cells));
     }
     table
 }
 
 fn interfaces(group: &[Measured]) -> Vec<Table> {
-    let costs = |names: Vec<&str>| costs(group, names, label);
+    let costs = |names: Vec<&str>| costs(group, names);
     let duels: [(&str, &str, &[&str]); 7] = [
         ("box / best peer", "box", PEERS),
         ("ring / box", "ring", &["box"]),
@@ -202,7 +204,7 @@ fn interfaces(group: &[Measured]) -> Vec<Table> {
         ratios.add_row(row(&label(measured), cells));
     }
     vec![
-        costs([&GRANULE_NAMES[..], &ALLOCATORS].concat()),
+        costs([&GRANULE_NAMES[..], group[0].commit().as_slice(), &ALLOCATORS].concat()),
         costs([TYPED_PEER_NAMES, CLASSIC_NAMES].concat()),
         ratios,
     ]
@@ -232,10 +234,21 @@ fn timeline(measured: &Measured) -> Table {
     numbers(measured, ticks.map(column).collect())
 }
 
+/// A row for each figure of each scenario, with what the whole scenario cost beside it.
 fn memory(group: &[Measured]) -> Table {
-    costs(group, columns(group), |measured| {
-        let scenario = SCENARIOS.iter().find(|it| it.name == measured.case.workload);
-        let scenario = scenario.expect("the plan came from this list");
-        format!("{} ({})", scenario.description, scenario.unit)
-    })
+    let names = columns(group);
+    let mut table = table(&format!("figure / {}", SCENARIO_COSTS.join(" / ")), &names);
+    for measured in group {
+        let scenario = measured.scenario();
+        for (index, (_, unit)) in (SCENARIO_COSTS.len()..).zip(scenario.bounds) {
+            let cell = |name: &&str| {
+                let indices = iter::once(index).chain(0..SCENARIO_COSTS.len());
+                let figures: Vec<_> = indices.map(|at| figure(measured.median(name, at))).collect();
+                figures.join(" / ")
+            };
+            let title = format!("{} ({unit})", scenario.description);
+            table.add_row(row(&title, names.iter().map(cell)));
+        }
+    }
+    table
 }

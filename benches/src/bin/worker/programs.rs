@@ -1,5 +1,6 @@
 //! Whole programs. Each does a fixed amount of work, some tens of milliseconds, on seeded input,
-//! and returns how long the work took without the making of its input.
+//! and returns how long the work took without the making of its input. That is CPU time on one
+//! core for a program with one thread, and wall-clock time for the others.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -8,6 +9,7 @@ use std::iter;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use granule_workloads::{cpu_time, pin_to_shared_core};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
@@ -30,9 +32,10 @@ pub fn run(name: &str) -> Result<Duration, String> {
 }
 
 fn timed(work: impl FnOnce()) -> Duration {
-    let start = Instant::now();
+    pin_to_shared_core();
+    let start = cpu_time();
     work();
-    start.elapsed()
+    cpu_time() - start
 }
 
 fn words(rng: &mut Rng, count: usize) -> Vec<String> {
@@ -70,7 +73,7 @@ fn task_per_request() -> Duration {
     }
 
     let runtime = tokio::runtime::Builder::new_multi_thread().build().unwrap();
-    timed(|| {
+    let start = Instant::now();
         let (server, mut requests) = mpsc::channel(CLIENTS);
         runtime.spawn(async move {
             while let Some(request) = requests.recv().await {
@@ -84,7 +87,7 @@ fn task_per_request() -> Duration {
                 client.await.unwrap();
             }
         });
-    })
+    start.elapsed()
 }
 
 /// Parses a document of 4,000 records into a `Value`, and drops it.

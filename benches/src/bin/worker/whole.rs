@@ -4,11 +4,10 @@ use std::sync::Once;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use cpu_time::ProcessTime;
 use granule_benches::worker::{Answer, PROGRAMS, TIMELINE_TICK, TIMELINE_TICKS};
 use scenarios::SCENARIOS;
-use scenarios::chain::{Chain, MIB, small_sizes};
-use scenarios::process::Resident;
+use scenarios::chain::{Chain, MIB, pause, small_sizes};
+use scenarios::process::{Resident, cpu_time_with_children, thread_cpu_time};
 
 #[path = "programs.rs"]
 mod programs;
@@ -20,7 +19,7 @@ pub fn usage() -> String {
     let scenarios: Vec<_> = SCENARIOS.iter().map(|scenario| scenario.name).collect();
     format!(
         "usage: time PROGRAM (ms) | aged PROGRAM (ms) | peak PROGRAM (MiB)\n\
-         | scenario SCENARIO | timeline spike (MiB)\n\
+         | scenario SCENARIO (CPU ms, worst pause in ms, its figures) | timeline spike (MiB)\n\
          | service start (its port) | service usage (CPU seconds, MiB, peak MiB)\n\
          programs: {}\nscenarios: {}",
         PROGRAMS.join(" "),
@@ -46,7 +45,11 @@ pub fn server(trim: fn()) -> impl FnMut(&str, &str) -> Answer {
             ("scenario", _) => {
                 let scenario = SCENARIOS.iter().find(|scenario| scenario.name == name);
                 let scenario = scenario.ok_or(format!("no scenario is named {name}"))?;
-                vec![(scenario.run)(trim)]
+                pause::watch(thread_cpu_time);
+                let start = cpu_time_with_children();
+                let figures = (scenario.run)(trim);
+                let costs = [cpu_time_with_children() - start, pause::worst()];
+                costs.iter().map(|cost| cost.as_secs_f64() * 1e3).chain(figures).collect()
             }
             ("timeline", "spike") => spike(),
             ("service", "start") => {
@@ -56,7 +59,7 @@ pub fn server(trim: fn()) -> impl FnMut(&str, &str) -> Answer {
                 vec![port.into()]
             }
             ("service", "usage") => {
-                let cpu = ProcessTime::now().as_duration();
+                let cpu = granule_workloads::cpu_time();
                 let (resident, _) = service.as_ref().ok_or("the service has not started")?;
                 vec![cpu.as_secs_f64(), resident.mib(), resident.peak_mib()]
             }
