@@ -7,7 +7,7 @@ import os
 import sys
 import xml.etree.ElementTree as xml
 
-from programs import PROGRAMS, PYTHON, Allocator, workplace
+from programs import PROGRAMS, PYTHON, Allocator, redis_snapshot, workplace
 
 QUICK = "array ctypes deque dict fork1 json list mmap struct thread threading_local"
 MORE = """ast bigmem bytes bz2 codecs collections compile csv decimal descr exceptions functools gc
@@ -40,7 +40,8 @@ def main():
     modules = [f"test_{name}" for name in f"{QUICK} {MORE if options.long else ''}".split()]
     has_differed = False
     with workplace():
-        for name, program in (PROGRAMS | {module: suite(module) for module in modules}).items():
+        checks = PROGRAMS | {"redis_snapshot": redis_snapshot} | {module: suite(module) for module in modules}
+        for name, program in checks.items():
             expected = program(Allocator(None))
             wrong = [each for each in options.libraries if program(Allocator(each)) != expected]
             tests = f" ({len(expected)} tests)" if name in modules else ""
