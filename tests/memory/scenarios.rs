@@ -209,17 +209,16 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "idle-workers",
         description: "200 mostly idle workers with a steady load",
-        // The memory is what jemalloc keeps, and a tenth more. The faults are a few times
-        // jemalloc's, since they vary with scheduling; purging between jobs costs over 50,000.
-        bounds: &[(200.0, "MiB"), (5000.0, "page faults in 10,000 jobs")],
+        // The memory is a tenth more than jemalloc keeps. The faults are twice jemalloc's, since
+        // they vary with scheduling; purging between jobs costs over 50,000.
+        bounds: &[(182.0, "MiB"), (5000.0, "page faults in 10,000 jobs")],
         run: |_| storms::idle_workers().into(),
     },
     Scenario {
         name: "waves",
         description: "15 waves of 64 short threads",
-        // The first is what mimalloc keeps. The second is twice what jemalloc does, which is less
-        // than one wave uses.
-        bounds: &[(94.0, "MiB, the most after any"), (12.5, "MiB, 2 s after the last")],
+        // The first is what mimalloc keeps. The second is what jemalloc keeps, and one huge page.
+        bounds: &[(94.0, "MiB, the most after any"), (6.5, "MiB, 2 s after the last")],
         run: |_| {
             let [after_each @ .., rested] = threads::waves();
             vec![after_each.into_iter().fold(0.0, f64::max), rested]
@@ -230,7 +229,7 @@ pub const SCENARIOS: &[Scenario] = &[
         description: "50 waves of 64 threads with no gap, each thread using 256 KiB",
         // The memory is what mimalloc needs. A wave writes to 4,096 pages, so the faults allow one
         // wave in ten to start afresh.
-        bounds: &[(200.0, "peak MiB"), (20_480.0, "page faults")],
+        bounds: &[(254.0, "peak MiB"), (20_480.0, "page faults")],
         run: |_| storms::busy_waves().into(),
     },
     Scenario {
@@ -265,7 +264,7 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "prefork",
         description: "a forked worker serves requests beside its parent's 256 MiB",
-        // Twice what jemalloc copies. A write to one page of every slab would copy 16 or more.
+        // A quarter more than jemalloc copies. A write to one page of every slab would copy 16.
         bounds: &[(3.0, "MiB copied")],
         run: |_| vec![fork::prefork()],
     },

@@ -69,24 +69,34 @@ impl Chain {
 
     /// Makes objects of the given sizes until they add up to `bytes`.
     pub fn filled(bytes: usize, sizes: impl Iterator<Item = usize>) -> Self {
-        Self::survivors(bytes, sizes, |_| true)
+        Self::split(bytes, sizes, |_| true).0
     }
 
     /// Makes `bytes` of objects, and then frees all but those that `survives` picked by their size.
+    /// Only the pauses from the first free on are counted.
     pub fn survivors(
         bytes: usize,
-        mut sizes: impl Iterator<Item = usize>,
-        mut survives: impl FnMut(usize) -> bool,
+        sizes: impl Iterator<Item = usize>,
+        survives: impl FnMut(usize) -> bool,
     ) -> Self {
-        let (mut kept, mut freed) = (Self::default(), Self::default());
-        let mut steps = Steps::start();
-        while kept.bytes + freed.bytes < bytes {
-            let size = sizes.next().unwrap();
-            if survives(size) { &mut kept } else { &mut freed }.push(size, &mut steps);
-        }
-        // The frees have steps of their own, and must not count as one more.
-        drop(steps);
+        let (kept, _freed) = Self::split(bytes, sizes, survives);
+        pause::forget();
         kept
+    }
+
+    /// Makes `bytes` of objects, and gives those that `picks` picked and then the others.
+    fn split(
+        bytes: usize,
+        mut sizes: impl Iterator<Item = usize>,
+        mut picks: impl FnMut(usize) -> bool,
+    ) -> (Self, Self) {
+        let (mut picked, mut others, mut steps) =
+            (Self::default(), Self::default(), Steps::start());
+        while picked.bytes + others.bytes < bytes {
+            let size = sizes.next().unwrap();
+            if picks(size) { &mut picked } else { &mut others }.push(size, &mut steps);
+        }
+        (picked, others)
     }
 
     /// The sum of the sizes requested.

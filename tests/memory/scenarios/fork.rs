@@ -28,6 +28,7 @@ pub fn snapshot() -> f64 {
     let (mut store, mut rng) = (vec![None; VALUES], Rng::with_seed(1));
     replace(&mut store, 0..VALUES);
     replace(&mut store, iter::repeat_with(|| rng.usize(..VALUES)).take(VALUES));
+    pause::forget();
     beside_a_child(|| {
         copied_mib(|| {
             for _ in 0..2000 {

@@ -38,7 +38,7 @@ pub fn churn() -> f64 {
 /// Makes and frees 512 MiB, and returns the gauge that was started beforehand.
 fn spike() -> Resident {
     let resident = Resident::start();
-    drop(Chain::filled(512 * MIB, small_sizes(0)));
+    Chain::survivors(512 * MIB, small_sizes(0), |_| false);
     resident
 }
 

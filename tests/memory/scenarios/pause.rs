@@ -25,6 +25,12 @@ pub fn worst() -> Duration {
     Duration::from_micros(WORST_MICROS.load(Relaxed).into())
 }
 
+/// Leaves out the steps so far. They built a heap, and the faults of its new pages would hide the
+/// pauses that the scenario is about.
+pub fn forget() {
+    WORST_MICROS.store(0, Relaxed);
+}
+
 /// Counts a step that took this long.
 pub fn note(time: Duration) {
     WORST_MICROS.fetch_max(time.as_micros().try_into().unwrap_or(u32::MAX), Relaxed);

@@ -22,7 +22,7 @@ pub fn survivors(sizes: RangeInclusive<usize>, one_in: usize) -> f64 {
 /// figure is down to `enough`.
 pub fn quiet(enough: f64) -> f64 {
     let resident = Resident::start();
-    drop(Chain::filled(1024 * MIB, iter::repeat(256)));
+    Chain::survivors(1024 * MIB, iter::repeat(256), |_| false);
     for _ in 0..30 {
         let is_last = resident.mib() <= enough;
         for _ in 0..10 {
@@ -40,12 +40,9 @@ pub fn quiet(enough: f64) -> f64 {
 pub fn after_buffers() -> f64 {
     const SIZE: usize = 60 * MIB;
     let resident = Resident::start();
-    let buffers = [(); 8].map(|()| {
-        let mut buffer = pause::step(|| Vec::with_capacity(SIZE));
-        buffer.resize(SIZE, 1_u8);
-        hint::black_box(buffer)
-    });
-    for buffer in buffers {
+    let mut buffers = [(); 8].map(|()| pause::step(|| Vec::with_capacity(SIZE)));
+    buffers.iter_mut().for_each(|buffer| buffer.resize(SIZE, 1_u8));
+    for buffer in hint::black_box(buffers) {
         pause::step(|| drop(buffer));
     }
     light_use();
