@@ -1,8 +1,14 @@
 //! Objects that are linked through their own first word, so that holding them costs no memory.
 
+// Other tests include this file alone, so it brings along the module that times its calls.
+#[path = "pause.rs"]
+pub mod pause;
+
 use std::alloc::{self, Layout};
 use std::ops::RangeInclusive;
 use std::{iter, ptr, slice};
+
+use pause::Steps;
 
 /// Bytes in a mebibyte.
 pub const MIB: usize = 1 << 20;
@@ -52,9 +58,9 @@ impl Default for Chain {
 impl Chain {
     /// Makes one object of each size, stopping early at a null.
     pub fn until_null(sizes: impl Iterator<Item = usize>) -> Self {
-        let mut chain = Self::default();
+        let (mut chain, mut steps) = (Self::default(), Steps::start());
         for size in sizes {
-            if !chain.try_push(size) {
+            if !chain.try_push(size, &mut steps) {
                 break;
             }
         }
@@ -62,26 +68,35 @@ impl Chain {
     }
 
     /// Makes objects of the given sizes until they add up to `bytes`.
-    pub fn filled(bytes: usize, mut sizes: impl Iterator<Item = usize>) -> Self {
-        let mut chain = Self::default();
-        while chain.bytes < bytes {
-            chain.extend([sizes.next().unwrap()]);
-        }
-        chain
+    pub fn filled(bytes: usize, sizes: impl Iterator<Item = usize>) -> Self {
+        Self::split(bytes, sizes, |_| true).0
     }
 
     /// Makes `bytes` of objects, and then frees all but those that `survives` picked by their size.
+    /// Only the pauses from the first free on are counted.
     pub fn survivors(
         bytes: usize,
-        mut sizes: impl Iterator<Item = usize>,
-        mut survives: impl FnMut(usize) -> bool,
+        sizes: impl Iterator<Item = usize>,
+        survives: impl FnMut(usize) -> bool,
     ) -> Self {
-        let (mut kept, mut freed) = (Self::default(), Self::default());
-        while kept.bytes + freed.bytes < bytes {
-            let size = sizes.next().unwrap();
-            if survives(size) { &mut kept } else { &mut freed }.extend([size]);
-        }
+        let (kept, _freed) = Self::split(bytes, sizes, survives);
+        pause::forget();
         kept
+    }
+
+    /// Makes `bytes` of objects, and gives those that `picks` picked and then the others.
+    fn split(
+        bytes: usize,
+        mut sizes: impl Iterator<Item = usize>,
+        mut picks: impl FnMut(usize) -> bool,
+    ) -> (Self, Self) {
+        let (mut picked, mut others, mut steps) =
+            (Self::default(), Self::default(), Steps::start());
+        while picked.bytes + others.bytes < bytes {
+            let size = sizes.next().unwrap();
+            if picks(size) { &mut picked } else { &mut others }.push(size, &mut steps);
+        }
+        (picked, others)
     }
 
     /// The sum of the sizes requested.
@@ -89,7 +104,11 @@ impl Chain {
         self.bytes
     }
 
-    fn try_push(&mut self, size: usize) -> bool {
+    fn push(&mut self, size: usize, steps: &mut Steps) {
+        assert!(self.try_push(size, steps), "out of memory");
+    }
+
+    fn try_push(&mut self, size: usize, steps: &mut Steps) -> bool {
         // SAFETY: the size is not zero.
         let link = unsafe { alloc::alloc(layout(size)) }.cast::<Link>();
         if link.is_null() {
@@ -106,14 +125,16 @@ impl Chain {
         }
         self.newest = link;
         self.bytes += size;
+        steps.count(size);
         true
     }
 }
 
 impl Extend<usize> for Chain {
     fn extend<I: IntoIterator<Item = usize>>(&mut self, sizes: I) {
+        let mut steps = Steps::start();
         for size in sizes {
-            assert!(self.try_push(size), "out of memory");
+            self.push(size, &mut steps);
         }
     }
 }
@@ -128,6 +149,7 @@ impl FromIterator<usize> for Chain {
 
 impl Drop for Chain {
     fn drop(&mut self) {
+        let mut steps = Steps::start();
         while !self.oldest.is_null() {
             // SAFETY: `try_push` made and wrote this object, and it is unlinked before it is freed.
             unsafe {
@@ -137,6 +159,7 @@ impl Drop for Chain {
                 assert!(words[1..].iter().all(|&word| word == size), "overwritten");
                 self.oldest = next;
                 alloc::dealloc(link.cast(), layout(size));
+                steps.count(size);
             }
         }
     }
