@@ -39,7 +39,8 @@ mod gate;
 #[cfg(not(granule_fallback))]
 mod ring;
 
-#[cfg(all(feature = "profile", not(granule_fallback)))]
+#[cfg(feature = "profile")]
+#[cfg_attr(granule_fallback, path = "fallback/profile.rs")]
 mod profiler;
 
 #[cfg_attr(granule_fallback, path = "fallback/mod.rs")]

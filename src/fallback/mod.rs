@@ -4,16 +4,14 @@
 //! It needs no clock, no second thread and no atomic wider than a pointer.
 
 mod counts;
-#[cfg(feature = "profile")]
-mod profile;
 mod ring;
 mod route;
 mod slots;
 
+#[cfg(feature = "profile")]
+pub use crate::profiler::set_sampling;
 pub use counts::{
     block_use, class_use, over_limit, set_huge_pages, set_limit, set_purge_delay, stats, tidy, trim,
 };
-#[cfg(feature = "profile")]
-pub use profile::{dump_profile, set_sampling};
 pub use ring::{RawBounded, RawRing, new_bounded, new_ring, ring_alloc};
 pub use route::{alloc, alloc_bulk, alloc_zeroed, dealloc, dealloc_bulk, realloc};

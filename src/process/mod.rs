@@ -25,7 +25,7 @@ pub use resize::realloc;
 pub use ring::{new_bounded, new_ring, ring_alloc};
 pub use route::{alloc, alloc_zeroed};
 #[cfg(feature = "profile")]
-pub use sampling::{dump_profile, set_sampling};
+pub use sampling::set_sampling;
 
 #[cfg(test)]
 mod refusal_tests;

@@ -16,7 +16,7 @@ use crate::types::Limit;
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-pub use profiler::{dump as dump_profile, forget_block};
+pub use profiler::forget_block;
 
 /// Memory, and whether it is known to be zero.
 type Memory = (NonNull<u8>, bool);
