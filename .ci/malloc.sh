@@ -11,4 +11,6 @@ trap 'kill $programs 2>/dev/null || true' EXIT
 
 CARGO_TARGET_DIR=$PREFIX/checked/target malloc/install.sh "$PREFIX/checked" -q --features checked,profile
 malloc/tests/interface.sh "$PREFIX/plain" "$PREFIX/checked"
+need_packages golang-go
+malloc/tests/profile.sh "$PREFIX/checked"
 wait $programs

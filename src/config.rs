@@ -234,6 +234,16 @@ mod profiler {
     pub const PROFILE_STACKS: usize = 1 << 15;
     /// The most frames in all of those.
     pub const PROFILE_FRAMES: usize = 1 << 20;
+    /// The most executables and libraries that stacks pass through, over the life of the process.
+    pub const PROFILE_MAPPINGS: usize = 1 << 12;
+    /// The most bytes in the paths and build ids of all those.
+    pub const PROFILE_MAPPING_BYTES: usize = 1 << 20;
+    /// Threads that can each use a cache of unwinding rules at once. Any more unwind without one.
+    pub const PROFILE_RULE_CACHES: usize = 8;
+    /// Return addresses in one such cache. It is a prime, since functions start at round addresses.
+    pub const PROFILE_CACHED_RULES: usize = 4093;
+    /// Lists of labelled samples. Beyond this many labels, some share a list.
+    pub const PROFILE_LABEL_LISTS: usize = 1 << 14;
     /// The most slabs that hold sampled slots, which are called shelves.
     pub const PROFILE_SHELVES: usize = 1 << 14;
     /// A class gets another shelf once a search has found this many full.

@@ -94,6 +94,28 @@ int granule_profile_start(size_t mean_bytes);
 void granule_profile_stop(void);
 /* Writes the profile to a file, as gzipped pprof. The path is in UTF-8. */
 int granule_profile_dump(const char *path);
+/* The same without function names, which is quick and needs little memory. `go tool pprof` finds the
+ * names later, in a build with debug information. */
+int granule_profile_dump_unsymbolized(const char *path);
+
+/* Labels
+ *
+ * A label says whose memory a sample is, such as a tenant's or a query's. Each call accepts NULL, which
+ * stands for no label.
+ */
+
+typedef struct granule_label_t granule_label_t;
+
+/* A new handle for the label with this name. It is NULL if the library was built without `profile`. */
+granule_label_t *granule_label_new(const char *name);
+/* Frees a handle, once no thread is inside it. The label's samples stay in the profile. */
+void granule_label_free(granule_label_t *label);
+/* Books this thread's allocations to the label from now on. Pass the result to granule_label_leave. */
+uint32_t granule_label_enter(const granule_label_t *label);
+/* Goes back to the label that the thread had before the call which returned `outer`. */
+void granule_label_leave(uint32_t outer);
+/* An estimate of the bytes that were allocated under the label and that no thread has freed. */
+size_t granule_label_allocated_bytes(const granule_label_t *label);
 
 #ifdef __cplusplus
 }

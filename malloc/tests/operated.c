@@ -12,7 +12,7 @@ int main(int count, char **arguments) {
     hoard();
     CHECK(granule_over_limit());
     granule_profile_stop();
-    if (count == 1) CHECK(granule_profile_start(1) == -1 && granule_profile_dump("unused") == -1);
+    if (count == 1) CHECK(granule_profile_start(1) == -1 && granule_profile_dump("unused") == -1 && !granule_label_new("unused"));
     else CHECK(granule_profile_dump(arguments[1]) == 0 && granule_profile_dump("") == -1);
     return 0;
 }

@@ -1,7 +1,7 @@
 //! Sampled large and huge blocks. They stay where they are, and are known by address.
 
-use super::Sample;
 use super::bucket::Bucket;
+use super::sample::{Sample, Seat};
 use crate::config::{PROFILE_BUCKET_CELLS, PROFILE_BUCKETS, SLAB};
 
 // SAFETY: a bucket is atomic integers.
@@ -15,10 +15,8 @@ fn bucket_of(addr: usize) -> usize {
 
 /// Ends the sample at `addr`, if there is one. The caller still owns that block.
 #[inline]
-pub fn forget_block(addr: usize) {
-    if super::has_started() {
-        BUCKETS[bucket_of(addr)].remove(addr);
-    }
+pub fn forget(addr: usize) {
+    BUCKETS[bucket_of(addr)].remove(addr);
 }
 
 /// The last sample to be put in each cell of the buckets, and its size.
@@ -31,10 +29,16 @@ impl Blocks {
     }
 
     /// Follows a block that the caller owns, if there is room.
-    pub fn insert(&mut self, addr: usize, size: usize, sample: Sample) -> Option<()> {
+    pub fn insert(&mut self, addr: usize, size: usize, sample: Sample) -> Option<Seat> {
         let bucket = bucket_of(addr);
-        self.0[bucket][BUCKETS[bucket].insert(addr)?] = (sample, size);
-        Some(())
+        let cell = BUCKETS[bucket].insert(addr)?;
+        self.0[bucket][cell] = (sample, size);
+        Some(Seat::Block { bucket, cell })
+    }
+
+    /// The sample in one cell and its size, if it is alive.
+    pub fn get(&self, bucket: usize, cell: usize) -> Option<(Sample, usize)> {
+        BUCKETS[bucket].occupied().any(|it| it == cell).then(|| self.0[bucket][cell])
     }
 
     /// Each sample that is alive, and its size.

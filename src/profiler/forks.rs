@@ -1,6 +1,6 @@
 //! Keeping `fork` apart from the profiler's work.
 //!
-//! That work takes locks: the tables', the unwinder's and the symbolizer's. A child that inherited one
+//! That work takes locks: the tables', the labels' and the symbolizer's. A child that inherited one
 //! from another thread would wait for ever. So the work is done in *sections*, and a fork closes them
 //! and waits until they are empty. Neither side can deadlock. A sample that finds its section closed
 //! is skipped, and a fork gives up waiting after a while, in which case the child's stays closed.
@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
 use std::{io, thread};
 
-/// Unwinding, and any use of the tables.
+/// Unwinding, and any use of the tables or of the labels' names.
 pub static SAMPLES: Section = Section(AtomicU64::new(0));
 /// Dumps. They are slow, and so a fork waits for them first, while samples go on.
 pub static DUMPS: Section = Section(AtomicU64::new(0));

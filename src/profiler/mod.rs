@@ -4,16 +4,41 @@
 //! profiler's memory is bounded. One lock guards them. Nothing under it unwinds, allocates or waits for
 //! another, and no free takes it: a sampled slot lies on a shelf, whose markers show that it was freed,
 //! and a sampled block's free clears one word.
+//!
+//! The module `platform` walks the stack, and later names its frames. To the rest, a frame is a number.
 
 mod blocks;
 mod bucket;
+mod dump;
 mod forks;
+mod labels;
+mod lists;
+#[cfg_attr(
+    all(
+        target_os = "linux",
+        target_pointer_width = "64",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ),
+    path = "linux/mod.rs"
+)]
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        target_pointer_width = "64",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "portable.rs"
+)]
+mod platform;
 mod pprof;
+mod sample;
 mod shelves;
 mod stacks;
 mod symbols;
+mod tables;
 
-pub use blocks::forget_block;
+pub use labels::{Label, set_current_label};
+pub use symbols::Names;
 
 use crate::class::Class;
 use crate::config::{PROFILE_DEPTH, PROFILE_TIDIED_SHELVES};
@@ -23,8 +48,9 @@ use crate::sys::sync::{Relaxed, hint::AtomicUsize};
 use crate::types::Limit;
 use core::cell::Cell;
 use core::ptr::NonNull;
+use sample::{Sample, Seat};
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use tables::{Tables, with_tables};
 
 /// The mean bytes between samples, or zero if none are taken.
 static MEAN: AtomicUsize = AtomicUsize::new(0);
@@ -33,38 +59,13 @@ static LAST_MEAN: AtomicUsize = AtomicUsize::new(0);
 /// The round of upkeep in which the shelves were last tidied.
 static TIDIED: AtomicUsize = AtomicUsize::new(0);
 
-static TABLES: Mutex<Tables> = Mutex::new(Tables {
-    stacks: stacks::Stacks::new(),
-    shelves: shelves::Shelves::new(),
-    blocks: blocks::Blocks::new(),
-    unfollowed: 0,
-});
-
-struct Tables {
-    stacks: stacks::Stacks,
-    shelves: shelves::Shelves,
-    blocks: blocks::Blocks,
-    /// Samples for which there was no room, and which therefore never count as in use.
-    unfollowed: u64,
-}
-
-/// One sampled allocation.
-#[derive(Clone, Copy)]
-struct Sample {
-    /// The number of its stack.
-    stack: u32,
-    /// How many objects it stands for.
-    objects: f32,
-}
-
-impl Sample {
-    const NONE: Sample = Sample { stack: 0, objects: 0.0 };
-}
-
 /// Sets the mean bytes between samples, or zero for none. The heaps have yet to follow it.
 pub fn set_mean(mean: usize) {
     if mean != 0 {
         forks::watch();
+        if let Ok(_pass) = forks::SAMPLES.enter() {
+            platform::prepare();
+        }
         // Some systems' locks allocate when they are first used.
         at_work(|| with_tables(|_| Some(())));
         LAST_MEAN.store(mean, Relaxed);
@@ -84,7 +85,8 @@ fn has_started() -> bool {
     LAST_MEAN.load(Relaxed) != 0
 }
 
-/// Calls `work`, unless this thread is in the profiler already: the unwinder and the symbolizer allocate.
+/// Calls `work`, unless this thread is in the profiler already: a dump allocates, and so
+/// may the portable unwinder or a signal handler.
 #[inline(always)]
 #[allow(
     clippy::missing_const_for_thread_local,
@@ -119,28 +121,28 @@ fn at_work<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     )
 }
 
-/// The caller has entered [`forks::SAMPLES`].
-fn with_tables<T>(work: impl FnOnce(&mut Tables) -> T) -> T {
-    work(&mut TABLES.lock().unwrap_or_else(PoisonError::into_inner))
-}
-
 /// Books an allocation of `size` bytes to the present stack, and has `follow` keep track of it.
 ///
-/// It is inlined since each frame costs the unwinder more than all the rest does.
+/// It is inlined so that the unwinder has fewer frames to pass.
 #[inline(always)]
-fn sample<T>(size: usize, follow: impl FnOnce(&mut Tables, Sample) -> Option<T>) -> Option<T> {
+fn sample<T>(
+    size: usize,
+    follow: impl FnOnce(&mut Tables, Sample) -> Option<(T, Seat)>,
+) -> Option<T> {
     let mean = Some(mean()).filter(|&mean| mean != 0)?;
     at_work(
         #[inline(always)]
         || {
             let chance = -(-(size as f64) / mean as f64).exp_m1();
             let mut frames = [0; PROFILE_DEPTH];
-            let frames = stacks::capture(&mut frames);
+            let frames = platform::capture(&mut frames);
             with_tables(|tables| {
-                let sample = tables.stacks.book(frames, size, chance.recip());
+                let sample = tables.stacks.book(frames, size, chance.recip(), labels::current());
                 let followed = follow(tables, sample);
                 tables.unfollowed += u64::from(followed.is_none());
-                followed
+                let (result, seat) = followed?;
+                tables.lists.assign(seat, sample.label);
+                Some(result)
             })
         },
     )
@@ -155,7 +157,15 @@ pub fn sample_slot(pool: &Pool, class: Class, limit: Limit) -> Option<NonNull<u8
 /// Books the large or huge block at `addr` as a sample, until [`forget_block`].
 #[inline(always)]
 pub fn sample_block(addr: usize, size: usize) {
-    sample(size, |tables, sample| tables.blocks.insert(addr, size, sample));
+    sample(size, |tables, sample| Some(((), tables.blocks.insert(addr, size, sample)?)));
+}
+
+/// Ends the sample at `addr`, if there is one. The caller still owns that block.
+#[inline]
+pub fn forget_block(addr: usize) {
+    if has_started() {
+        blocks::forget(addr);
+    }
 }
 
 /// Gives back every empty shelf.
@@ -183,35 +193,9 @@ fn tidy_some(pool: &Pool, most: usize) {
 }
 
 /// The profile, as gzipped pprof.
-pub fn dump() -> io::Result<Vec<u8>> {
+pub fn dump(names: Names, comments: Vec<String>) -> io::Result<Vec<u8>> {
     forks::watch();
     let _pass = forks::DUMPS.enter()?;
-    let dumped = once_per_thread(|| Some(snapshot().and_then(|it| pprof::encode(&it))));
+    let dumped = once_per_thread(|| Some(dump::profile(names, LAST_MEAN.load(Relaxed), comments)));
     dumped.unwrap_or_else(|| Err(io::Error::other("this thread is in the profiler already")))
-}
-
-/// A copy of the books.
-struct Snapshot {
-    sites: Vec<stacks::Site>,
-    /// The return addresses of all the sites.
-    frames: Vec<usize>,
-    mean: usize,
-    unfollowed: u64,
-}
-
-fn snapshot() -> io::Result<Snapshot> {
-    let _pass = forks::SAMPLES.enter()?;
-    // The room is made outside the lock. Stacks that are new by the second look are left out.
-    let (stacks, frames) = with_tables(|tables| tables.stacks.counts());
-    let (mut sites, mut frames) = (vec![stacks::Site::default(); stacks], vec![0; frames]);
-    let unfollowed = with_tables(|tables| {
-        tables.stacks.copy_to(&mut sites, &mut frames);
-        for (sample, size) in tables.shelves.live().chain(tables.blocks.live()) {
-            if let Some(site) = sites.get_mut(sample.stack as usize) {
-                site.in_use.add(sample, size);
-            }
-        }
-        tables.unfollowed
-    });
-    Ok(Snapshot { sites, frames, mean: LAST_MEAN.load(Relaxed), unfollowed })
 }

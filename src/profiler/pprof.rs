@@ -1,7 +1,8 @@
 //! Writing a profile in pprof's format. The messages are the part of its `profile.proto` that is used.
 
-use super::Snapshot;
-use super::symbols::{self, Symbol};
+use super::stacks::Site;
+use super::symbols::{self, Call, Symbol};
+use core::mem;
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 use std::collections::HashMap;
@@ -22,6 +23,8 @@ struct Profile {
     function: Vec<Function>,
     #[prost(string, repeated, tag = "6")]
     string_table: Vec<String>,
+    #[prost(int64, tag = "7")]
+    drop_frames: i64,
     #[prost(int64, tag = "9")]
     time_nanos: i64,
     #[prost(message, optional, tag = "11")]
@@ -48,16 +51,33 @@ struct Sample {
     location_id: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
     value: Vec<i64>,
+    #[prost(message, repeated, tag = "3")]
+    label: Vec<Label>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(int64, tag = "1")]
+    key: i64,
+    #[prost(int64, tag = "2")]
+    text: i64,
 }
 
 #[derive(Message)]
 struct Mapping {
     #[prost(uint64, tag = "1")]
     id: u64,
+    #[prost(uint64, tag = "2")]
+    memory_start: u64,
     #[prost(uint64, tag = "3")]
     memory_limit: u64,
+    #[prost(uint64, tag = "4")]
+    file_offset: u64,
     #[prost(int64, tag = "5")]
     filename: i64,
+    #[prost(int64, tag = "6")]
+    build_id: i64,
+    /// Without this, pprof looks for the file, and reads the names from it.
     #[prost(bool, tag = "7")]
     has_functions: bool,
 }
@@ -95,8 +115,18 @@ struct Function {
     filename: i64,
 }
 
-/// The one mapping, which tells pprof that it need not look for the binary.
-const MAPPING: u64 = 1;
+/// All that a profile is made from.
+pub struct Contents {
+    pub sites: Vec<Site>,
+    /// The frames of all the sites.
+    pub frames: Vec<usize>,
+    /// What each of those frames is.
+    pub calls: HashMap<usize, Call>,
+    /// The executable's comes first, which is where pprof expects it.
+    pub mappings: Vec<symbols::Mapping>,
+    pub mean: usize,
+    pub comments: Vec<String>,
+}
 
 /// A profile in the making, with the numbers of what it has already.
 #[derive(Default)]
@@ -131,50 +161,73 @@ impl Builder {
         Line { function_id, line: symbol.line.into() }
     }
 
-    /// The location for the outer `symbols` of those at `addr`.
-    fn location(&mut self, addr: usize, symbols: &[Symbol]) -> u64 {
+    fn mapping(&mut self, mapping: &symbols::Mapping) {
+        let mapping = Mapping {
+            id: self.profile.mapping.len() as u64 + 1,
+            memory_start: mapping.start,
+            memory_limit: mapping.limit,
+            file_offset: mapping.offset,
+            filename: self.string(&mapping.path),
+            build_id: self.string(&mapping.build_id),
+            // It stays so until the mapping gets a location without a name.
+            has_functions: true,
+        };
+        self.profile.mapping.push(mapping);
+    }
+
+    /// The location of a frame, without its `skipped` innermost functions.
+    fn location(&mut self, frame: usize, call: &Call, skipped: usize) -> u64 {
         let next = self.profile.location.len() as u64 + 1;
-        let id = *self.locations.entry((addr, symbols.len())).or_insert(next);
+        let id = *self.locations.entry((frame, skipped)).or_insert(next);
         if id == next {
-            let line = symbols.iter().map(|symbol| self.line(symbol)).collect();
-            let location = Location { id, mapping_id: MAPPING, address: addr as u64, line };
-            self.profile.location.push(location);
+            let line = call.symbols[skipped..].iter().map(|symbol| self.line(symbol)).collect();
+            let mapping_id = call.mapping.map_or(0, |index| {
+                self.profile.mapping[index].has_functions &= !call.symbols.is_empty();
+                index as u64 + 1
+            });
+            self.profile.location.push(Location { id, mapping_id, address: call.address, line });
         }
         id
     }
 
     /// The locations of a stack, from the program's own innermost function outwards.
-    fn stack(&mut self, frames: &[usize], names: &HashMap<usize, Vec<Symbol>>) -> Vec<u64> {
+    fn stack(&mut self, frames: &[usize], Contents { calls, mappings, .. }: &Contents) -> Vec<u64> {
         if frames.is_empty() {
-            let unknown = Symbol { function: "(unknown)".into(), file: String::new(), line: 0 };
-            return vec![self.location(0, &[unknown])];
+            let symbols = vec![Symbol { function: "(unknown)".into(), ..Symbol::default() }];
+            return vec![self.location(0, &Call { symbols, ..Call::default() }, 0)];
         }
-        let first_own = frames.iter().enumerate().find_map(|(frame, addr)| {
-            Some((frame, names[addr].iter().position(|symbol| !symbol.is_plumbing())?))
-        });
-        let (frame, inlined) = first_own.unwrap_or((0, 0));
-        let mut stack = vec![self.location(frames[frame], &names[&frames[frame]][inlined..])];
-        stack.extend(frames[frame + 1..].iter().map(|addr| self.location(*addr, &names[addr])));
-        stack
+        let first_own = |call: &Call| match call.mapping {
+            Some(index) if mappings[index].is_plumbing() => None,
+            _ if call.symbols.is_empty() => Some(0),
+            _ => call.symbols.iter().position(|symbol| !symbol.is_plumbing()),
+        };
+        let mut own = frames.iter().enumerate();
+        let own = own.find_map(|(depth, frame)| Some((depth, first_own(&calls[frame])?)));
+        let (depth, mut skipped) = own.unwrap_or((0, 0));
+        let location = |frame| self.location(frame, &calls[&frame], mem::take(&mut skipped));
+        frames[depth..].iter().copied().map(location).collect()
     }
-}
 
-/// Names the snapshot's frames, and returns it as a gzipped profile.
-pub fn encode(snapshot: &Snapshot) -> io::Result<Vec<u8>> {
-    let mut names = HashMap::new();
-    for &addr in &snapshot.frames {
-        names.entry(addr).or_insert_with(|| symbols::resolve(addr));
-    }
-    symbols::forget();
-
-    let mut builder = Builder::default();
-    builder.string("");
-    for site in snapshot.sites.iter().filter(|site| site.allocated.objects > 0.0) {
-        let location_id = builder.stack(&snapshot.frames[site.frames.clone()], &names);
+    fn sample(&mut self, site: &Site, contents: &Contents) {
+        let location_id = self.stack(&contents.frames[site.frames.clone()], contents);
         let (allocated, in_use) = (site.allocated, site.in_use);
         let value = [allocated.objects, allocated.bytes, in_use.objects, in_use.bytes];
         let value = value.map(|value| value.round() as i64).into();
-        builder.profile.sample.push(Sample { location_id, value });
+        let label = |name: &_| Label { key: self.string("label"), text: self.string(name) };
+        let label = Vec::from_iter(site.label.as_deref().map(label));
+        self.profile.sample.push(Sample { location_id, value, label });
+    }
+}
+
+/// Returns the profile, gzipped.
+pub fn encode(contents: &Contents) -> io::Result<Vec<u8>> {
+    let mut builder = Builder::default();
+    builder.string("");
+    contents.mappings.iter().for_each(|mapping| builder.mapping(mapping));
+    for site in &contents.sites {
+        if site.allocated.objects + site.in_use.objects > 0.0 {
+            builder.sample(site, contents);
+        }
     }
     let types = [
         ("alloc_objects", "count"),
@@ -182,25 +235,15 @@ pub fn encode(snapshot: &Snapshot) -> io::Result<Vec<u8>> {
         ("inuse_objects", "count"),
         ("inuse_space", "bytes"),
     ];
-    let program = std::env::current_exe().unwrap_or_default();
-    let filename = builder.string(&program.to_string_lossy());
-    let unfollowed = (snapshot.unfollowed > 0).then(|| {
-        let count = snapshot.unfollowed;
-        builder.string(&format!("{count} samples found no room, and do not count as in use"))
-    });
+    let has_names = builder.profile.mapping.first().is_none_or(|program| program.has_functions);
     let profile = Profile {
         sample_type: types.map(|names| builder.value_type(names)).into(),
         default_sample_type: builder.string("inuse_space"),
+        drop_frames: builder.string(if has_names { "" } else { symbols::ENTRY_POINTS }),
         period_type: Some(builder.value_type(("space", "bytes"))),
-        period: snapshot.mean.try_into().unwrap_or(i64::MAX),
+        period: contents.mean.try_into().unwrap_or(i64::MAX),
         time_nanos: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64),
-        mapping: vec![Mapping {
-            id: MAPPING,
-            memory_limit: u64::MAX,
-            filename,
-            has_functions: true,
-        }],
-        comment: Vec::from_iter(unfollowed),
+        comment: contents.comments.iter().map(|comment| builder.string(comment)).collect(),
         ..builder.profile
     };
     let mut zipped = GzEncoder::new(Vec::new(), Compression::fast());

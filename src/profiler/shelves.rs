@@ -4,7 +4,7 @@
 //! flags: a free from any thread only sets its marker, and never goes to a hot stack. A sample is alive
 //! until then. Only a shelf's first group of slots is used.
 
-use super::Sample;
+use super::sample::{Sample, Seat};
 use crate::backend::supply::{Supply, Want};
 use crate::class::{CLASSES, Class};
 use crate::config::{GROUP, PROFILE_SEARCHED_SHELVES, PROFILE_SHELVES};
@@ -24,6 +24,12 @@ pub struct Shelves {
     /// Each shelf's class again, where a search reads it quickly.
     classes: [u8; PROFILE_SHELVES],
     slabs: [Option<HeldSlab>; PROFILE_SHELVES],
+    /// Each shelf's row of `samples`. A shelf keeps its row when it changes places.
+    rows: [usize; PROFILE_SHELVES],
+    /// The place of each row: the inverse of `rows`.
+    places: [usize; PROFILE_SHELVES],
+    /// The most that `len` has been. Only the places below it have been given a row.
+    rows_used: usize,
     /// The last sample to be put in each slot.
     samples: [[Sample; GROUP]; PROFILE_SHELVES],
 }
@@ -47,6 +53,9 @@ impl Shelves {
             searched: [0; _],
             classes: [0; _],
             slabs: [const { None }; _],
+            rows: [0; _],
+            places: [0; _],
+            rows_used: 0,
             samples: [[Sample::NONE; _]; _],
         }
     }
@@ -58,15 +67,17 @@ impl Shelves {
         class: Class,
         limit: Limit,
         sample: Sample,
-    ) -> Option<NonNull<u8>> {
+    ) -> Option<(NonNull<u8>, Seat)> {
         let place = self.search(class).or_else(|| self.add(pool, class, limit))?;
         self.searched[class.index()] = place;
         let slab = self.slabs[place].as_ref()?;
         let slot = ones(slots(slab).free()).next()?;
-        self.samples[place][slot] = sample;
+        let row = self.rows[place];
+        self.samples[row][slot] = sample;
         // SAFETY: we hold the slab, which is all committed since only its holder purges pages, and have
         // just seen this slot free. The run is of the slab's class.
-        unsafe { slots(slab).take(1 << slot).pop(slab.class()) }
+        let object = unsafe { slots(slab).take(1 << slot).pop(slab.class()) }?;
+        Some((object, Seat::Slot { row, slot }))
     }
 
     /// Looks at a few of the class's shelves for one with a free slot.
@@ -93,6 +104,9 @@ impl Shelves {
         *room = Some(unsafe { HeldSlab::format(block.addr, class) });
         self.classes[last] = class.index() as u8;
         self.len += 1;
+        if last == self.rows_used {
+            (self.rows[last], self.rows_used) = (last, last + 1);
+        }
         self.swap(searched, last);
         Some(searched)
     }
@@ -100,7 +114,8 @@ impl Shelves {
     fn swap(&mut self, a: usize, b: usize) {
         self.classes.swap(a, b);
         self.slabs.swap(a, b);
-        self.samples.swap(a, b);
+        self.rows.swap(a, b);
+        (self.places[self.rows[a]], self.places[self.rows[b]]) = (a, b);
     }
 
     /// Looks at up to `most` shelves, and retires the empty ones.
@@ -122,11 +137,17 @@ impl Shelves {
         }
     }
 
+    /// The sample in one slot and its size, if it is alive.
+    pub fn get(&self, row: usize, slot: usize) -> Option<(Sample, usize)> {
+        let slab = self.slabs[self.places[row]].as_ref()?;
+        (occupied(slab) >> slot & 1 == 1).then(|| (self.samples[row][slot], slab.class().size()))
+    }
+
     /// Each sample that is alive, and its size.
     pub fn live(&self) -> impl Iterator<Item = (Sample, usize)> {
-        let shelves = self.slabs[..self.len].iter().flatten().zip(&self.samples);
-        shelves.flat_map(|(slab, samples)| {
-            ones(occupied(slab)).map(|slot| (samples[slot], slab.class().size()))
+        let shelves = self.slabs[..self.len].iter().flatten().zip(&self.rows);
+        shelves.flat_map(move |(slab, &row)| {
+            ones(occupied(slab)).map(move |slot| (self.samples[row][slot], slab.class().size()))
         })
     }
 }

@@ -1,50 +1,18 @@
 //! Call stacks: each is kept once, with all that has been allocated from it.
 
-use super::Sample;
-use crate::config::{PROFILE_DEPTH, PROFILE_FRAMES, PROFILE_STACKS};
+use super::sample::{Amount, Sample};
+use crate::config::{PROFILE_FRAMES, PROFILE_STACKS};
 use core::hash::{BuildHasher, BuildHasherDefault};
 use core::ops::Range;
 use std::hash::DefaultHasher;
+use std::sync::Arc;
 
-/// Fills `frames` with this thread's return addresses, innermost first, and returns that part.
-#[inline(always)]
-pub fn capture(frames: &mut [usize; PROFILE_DEPTH]) -> &[usize] {
-    let mut depth = 0;
-    let note = |frame: &backtrace::Frame| {
-        frames[depth] = frame.ip().addr();
-        depth += usize::from(!frame.ip().is_null());
-        depth < PROFILE_DEPTH
-    };
-    if cfg!(all(windows, target_pointer_width = "32")) {
-        backtrace::trace(note);
-    } else {
-        // SAFETY: the lock that this skips is for dbghelp, which only 32-bit Windows unwinds with. The
-        // other unwinders are those that panics use, on any number of threads.
-        unsafe { backtrace::trace_unsynchronized(note) };
-    }
-    &frames[..depth]
-}
-
-/// An estimate of some allocations.
-#[derive(Clone, Copy, Default)]
-pub struct Amount {
-    pub objects: f64,
-    pub bytes: f64,
-}
-
-impl Amount {
-    /// Adds what a sample of this size stands for.
-    pub fn add(&mut self, sample: Sample, size: usize) {
-        self.objects += f64::from(sample.objects);
-        self.bytes += f64::from(sample.objects) * size as f64;
-    }
-}
-
-/// One stack's line in a profile.
+/// One line in a profile: what a stack has allocated, or what it holds under one label.
 #[derive(Clone, Default)]
 pub struct Site {
-    /// Where its return addresses are, among those of all stacks.
+    /// Where its frames are, among those of all stacks.
     pub frames: Range<usize>,
+    pub label: Option<Arc<str>>,
     pub allocated: Amount,
     pub in_use: Amount,
 }
@@ -75,8 +43,8 @@ impl Stacks {
     }
 
     /// Books a sample that stands for so many objects of this size.
-    pub fn book(&mut self, frames: &[usize], size: usize, objects: f64) -> Sample {
-        let sample = Sample { stack: self.number(frames), objects: objects as f32 };
+    pub fn book(&mut self, frames: &[usize], size: usize, objects: f64, label: u32) -> Sample {
+        let sample = Sample { stack: self.number(frames), objects: objects as f32, label };
         self.stacks[sample.stack as usize].allocated.add(sample, size);
         sample
     }

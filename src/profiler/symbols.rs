@@ -1,33 +1,55 @@
-//! The names of return addresses, and which of them are the program's own.
+//! What a dump learns about the code in its stacks, and which of that code is the program's own.
 
-use core::ptr::without_provenance_mut;
+/// A piece of an executable or a library, as it lay in memory.
+#[derive(Default)]
+pub struct Mapping {
+    pub start: u64,
+    pub limit: u64,
+    /// Where in the file it starts.
+    pub offset: u64,
+    pub path: String,
+    /// In hexadecimal, or empty.
+    pub build_id: String,
+}
+
+/// The call instruction of one frame.
+#[derive(Default)]
+pub struct Call {
+    /// The index of its mapping, if it has one.
+    pub mapping: Option<usize>,
+    pub address: u64,
+    /// The functions at the address, those that were inlined first. There are none if they are unknown.
+    pub symbols: Vec<Symbol>,
+}
 
 /// One function's part in a frame.
+#[derive(Default)]
 pub struct Symbol {
     pub function: String,
     pub file: String,
     pub line: u32,
 }
 
-/// The functions at a return address: those that were inlined first, and at least one.
-pub fn resolve(addr: usize) -> Vec<Symbol> {
-    let mut symbols = Vec::new();
-    backtrace::resolve(without_provenance_mut(addr), |symbol| {
-        symbols.extend(symbol.name().map(|name| Symbol {
-            function: format!("{name:#}"),
-            file: symbol.filename().map_or_else(String::new, |file| file.display().to_string()),
-            line: symbol.lineno().unwrap_or(0),
-        }));
-    });
-    if symbols.is_empty() {
-        symbols.push(Symbol { function: format!("{addr:#x}"), file: String::new(), line: 0 });
-    }
-    symbols
+/// Whether a dump reads the names of functions.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Names {
+    Read,
+    Skip,
 }
 
-/// Frees the debug information that [`resolve`] has read, which can be more than the rest of the heap.
-pub fn forget() {
-    backtrace::clear_symbol_cache();
+/// The allocator's entry points. Where pprof finds the names itself, it drops these frames and those
+/// that they call. Go's pprof knows a Rust function by the last part of its path.
+pub const ENTRY_POINTS: &str = concat!(
+    "(granule_)?(malloc|calloc|realloc|reallocarray|aligned_alloc|memalign|posix_memalign)",
+    "|operator new.*|(.*::)?__rust_(alloc|alloc_zeroed|realloc)|alloc::(alloc|raw_vec)::.*",
+    "|(finish_grow|grow_one|do_reserve_and_handle|try_allocate_in)(<.*)?",
+);
+
+impl Mapping {
+    /// Whether this is granule's C library, all of whose frames only pass on a request for memory.
+    pub fn is_plumbing(&self) -> bool {
+        self.path.rsplit('/').next().is_some_and(|name| name.starts_with("libgranule_malloc.so"))
+    }
 }
 
 impl Symbol {

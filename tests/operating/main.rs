@@ -7,11 +7,15 @@ mod harness;
 
 #[cfg(feature = "profile")]
 mod estimates;
+#[cfg(feature = "profile")]
+mod labels;
 mod options;
 #[cfg(feature = "profile")]
 mod pprof;
 #[cfg(feature = "profile")]
 mod profiler;
+#[cfg(feature = "profile")]
+mod stacks;
 
 #[global_allocator]
 static ALLOC: granule::Granule = granule::Granule::new();
@@ -23,5 +27,9 @@ fn main() {
         estimates::cases(),
         #[cfg(feature = "profile")]
         profiler::cases(),
+        #[cfg(feature = "profile")]
+        labels::cases(),
+        #[cfg(feature = "profile")]
+        stacks::cases(),
     ]);
 }

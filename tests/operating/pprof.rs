@@ -1,9 +1,9 @@
-//! Reading this process's profile with `go tool pprof`, which never sees the binary.
+//! Reading this process's profile with `go tool pprof`, which sees a binary only where a test says so.
 
 use std::process::Command;
 
 /// A dump, in a file.
-pub struct Profile(String);
+pub struct Profile(pub String);
 
 impl Drop for Profile {
     fn drop(&mut self) {
@@ -18,8 +18,12 @@ pub fn has_go() -> bool {
 
 impl Profile {
     pub fn dump() -> Profile {
+        Profile::of(&granule::profile::dump_pprof().unwrap())
+    }
+
+    pub fn of(bytes: &[u8]) -> Profile {
         let file = format!("{}/{}.pb.gz", env!("CARGO_TARGET_TMPDIR"), fastrand::u64(..));
-        std::fs::write(&file, granule::profile::dump_pprof().unwrap()).unwrap();
+        std::fs::write(&file, bytes).unwrap();
         Profile(file)
     }
 
@@ -38,7 +42,7 @@ impl Profile {
     }
 }
 
-pub struct Top(String);
+pub struct Top(pub String);
 
 impl Top {
     /// What the function allocated itself.

@@ -14,6 +14,7 @@ use crate::pprof::{Profile, has_go};
 cases! {
     a_profile_is_valid_before_any_start if has_go,
     the_variable_starts_it if has_go,
+    a_profile_carries_the_gauges if has_go,
     dumps_under_load_spoil_nothing,
     #[cfg(unix)]
     a_child_forked_under_load_samples_and_dumps,
@@ -43,6 +44,20 @@ fn the_variable_starts_it() {
     assert_eq!(started_with("profile=512K", check), "");
 }
 
+fn a_profile_carries_the_gauges() {
+    let _kept = black_box(Vec::<u8>::with_capacity(50 * MIB));
+    for dump in [profile::dump_pprof, profile::dump_unsymbolized] {
+        let comments = Profile::of(&dump().unwrap()).report(&["-comments"]);
+        let gauge = |name| -> usize {
+            let value = comments.lines().find_map(|line| line.strip_prefix(name));
+            value.expect(&comments).trim().parse().unwrap()
+        };
+        // The test itself holds a few kilobytes.
+        assert!((50 * MIB..51 * MIB).contains(&gauge("allocated_bytes")), "{comments}");
+        assert!(gauge("committed_bytes") >= gauge("allocated_bytes"), "{comments}");
+    }
+}
+
 /// Replaces one of the buffers by another of any size, and checks both.
 fn churn(buffers: &mut [Vec<u8>; 64], random: &mut fastrand::Rng) {
     let (index, most) = (random.usize(..64), 1 << random.u32(3..18));
@@ -58,7 +73,8 @@ fn under_load(work: impl FnOnce()) {
     let is_done = AtomicBool::new(false);
     let short_life = || {
         let (mut buffers, mut random) = ([const { Vec::new() }; 64], fastrand::Rng::new());
-        (0..2000).for_each(|_| churn(&mut buffers, &mut random));
+        let label = profile::Label::new(random.u8(..).to_string());
+        label.scope(|| (0..2000).for_each(|_| churn(&mut buffers, &mut random)));
         buffers
     };
     thread::scope(|scope| {
@@ -99,7 +115,8 @@ fn a_child_forked_under_load_samples_and_dumps() {
             if child == 0 {
                 libc::alarm(120);
                 let (mut buffers, mut random) = ([const { Vec::new() }; 64], fastrand::Rng::new());
-                (0..100).for_each(|_| churn(&mut buffers, &mut random));
+                let label = profile::Label::new("child");
+                label.scope(|| (0..100).for_each(|_| churn(&mut buffers, &mut random)));
                 libc::_exit((should_dump && !dumps()).into());
             }
             let mut status = 0;
