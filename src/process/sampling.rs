@@ -80,7 +80,7 @@ unsafe extern "C" fn try_singly(
     inside.try_run(class);
     drop(inside);
     // SAFETY: the slot is the caller's, and we have left the record.
-    if wins { unsafe { exchange(slot, class, limit) } } else { slot }
+    if wins { unsafe { exchange_for_sample(slot, class, limit) } } else { slot }
 }
 
 /// Passes on a medium slot, or another in its place.
@@ -92,7 +92,7 @@ pub unsafe fn medium(inside: Entered, slot: Memory, class: Class, limit: Limit) 
     let wins = inside.sampler().wins(class.size());
     drop(inside);
     // SAFETY: the slot is the caller's, and we have left the record.
-    if wins { (unsafe { exchange(slot.0, class, limit) }, false) } else { slot }
+    if wins { (unsafe { exchange_for_sample(slot.0, class, limit) }, false) } else { slot }
 }
 
 /// Notes a hot block that is about to be handed out.
@@ -128,7 +128,7 @@ pub unsafe fn small_slowly(
     // SAFETY: the trials call nothing that allocates. The slot is ours, and we have left the record.
     unsafe {
         let (slot, wins) = thread::with_heap(work)?;
-        Some(if wins { exchange(slot, class, limit) } else { slot })
+        Some(if wins { exchange_for_sample(slot, class, limit) } else { slot })
     }
 }
 
@@ -151,7 +151,9 @@ pub unsafe fn bigger_slowly(
     match class {
         _ if !wins => {}
         // SAFETY: the slot is ours, and we have left the record.
-        Some(class) => return Some((unsafe { exchange(memory.0, class, limit) }, false)),
+        Some(class) => {
+            return Some((unsafe { exchange_for_sample(memory.0, class, limit) }, false));
+        }
         None => sample_block(memory.0.addr().get(), size),
     }
     Some(memory)
@@ -179,7 +181,7 @@ pub unsafe fn bulk(class: Class, mut slots: &mut [*mut u8]) {
         let Some(losers) = (unsafe { thread::with_heap(trials) }) else { return };
         if let Some(slot) = NonNull::new(slots[losers]) {
             // SAFETY: the slot is the caller's, and we have left the record.
-            slots[losers] = unsafe { exchange(slot, class, Limit::Ignore) }.as_ptr();
+            slots[losers] = unsafe { exchange_for_sample(slot, class, Limit::Ignore) }.as_ptr();
         }
         slots = &mut slots[losers + 1..];
     }
@@ -211,7 +213,11 @@ fn following(heap: &mut Heap) -> &mut Entered {
 /// The caller gives up this slot of `class`, and has not entered its record.
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn exchange(slot: NonNull<u8>, class: Class, limit: Limit) -> NonNull<u8> {
+unsafe extern "C" fn exchange_for_sample(
+    slot: NonNull<u8>,
+    class: Class,
+    limit: Limit,
+) -> NonNull<u8> {
     let Some(sampled) = profiler::sample_slot(&POOL, class, limit) else { return slot };
     // SAFETY: the slot is the caller's, and nothing else will hand it out.
     unsafe { free::free_flagged(slot.addr().get(), class) };
