@@ -38,11 +38,15 @@ pub enum Names {
 }
 
 /// The allocator's entry points. Where pprof finds the names itself, it drops these frames and those
-/// that they call. Go's pprof knows a Rust function by the last part of its path.
+/// that they call. Go's pprof knows a Rust function by the last part of its path, so a name that a program
+/// is likely to use too must not be here. The last group has those of granule's functions on the way to
+/// a sample that are never inlined.
 pub const ENTRY_POINTS: &str = concat!(
     "(granule_)?(malloc|calloc|realloc|reallocarray|aligned_alloc|memalign|posix_memalign)",
     "|operator new.*|(.*::)?__rust_(alloc|alloc_zeroed|realloc)|alloc::(alloc|raw_vec)::.*",
     "|(finish_grow|grow_one|do_reserve_and_handle|try_allocate_in)(<.*)?",
+    "|(.*::)?(alloc_slowly|alloc_bigger|alloc_whole|refill_slowly|sweep_on|try_singly",
+    "|exchange_for_sample|sample_block)(<.*)?",
 );
 
 impl Mapping {

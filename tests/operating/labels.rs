@@ -26,10 +26,10 @@ fn buffer(size: usize) -> Vec<u8> {
     black_box(Vec::with_capacity(size))
 }
 
-/// A class that is in use may hand out one more slot before it follows a new mean.
+/// The trim takes back the slots that this thread had reserved before the start.
 fn sample_everything() {
     profile::start(1);
-    (3..=10).for_each(|bits| drop(buffer(1 << bits)));
+    granule::trim();
 }
 
 fn a_count_follows_every_size_whoever_frees_it() {

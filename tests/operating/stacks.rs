@@ -22,6 +22,14 @@ fn hoard() {
     black_box(Vec::<u8>::with_capacity(LEAK)).leak();
 }
 
+/// At a mean of 4 KiB these are 5,000 samples, so a tenth is seven standard deviations.
+#[inline(never)]
+fn hoard_in_pieces() {
+    for size in [64, 2048].into_iter().cycle().take(2 * LEAK / (64 + 2048)) {
+        black_box(Vec::<u8>::with_capacity(size)).leak();
+    }
+}
+
 fn a_coroutines_stack_leads_to_its_resumer() {
     #[inline(never)]
     fn resumer() {
@@ -46,6 +54,8 @@ fn a_stripped_programs_leak_is_named_from_its_unstripped_build() {
     if let Ok(paths) = env::var("PROFILES") {
         profile::start(512 << 10);
         hoard();
+        profile::start(4 << 10);
+        hoard_in_pieces();
         for (path, dump) in paths.lines().zip([profile::dump_pprof, profile::dump_unsymbolized]) {
             fs::write(path, dump().unwrap()).unwrap();
         }
@@ -67,7 +77,10 @@ fn a_stripped_programs_leak_is_named_from_its_unstripped_build() {
         profile.top("inuse_space").expect("hoard", 0);
         let flags = ["-symbolize=local", "-top", "-unit=B", program.to_str().unwrap()];
         let top = Top(profile.report(&flags));
-        println!("{}", top.0);
-        top.expect("hoard", LEAK);
+        for function in ["hoard", "hoard_in_pieces"] {
+            top.expect(function, LEAK);
+            let blame = "ENTRY_POINTS in src/profiler/symbols.rs lacks a function";
+            assert_eq!(top.flat(function), top.cumulative(function), "{blame}:\n{}", top.0);
+        }
     }
 }

@@ -52,10 +52,12 @@ struct LinkMap {
 static PROGRAM: OnceLock<Object<'static>> = OnceLock::new();
 static FIND_OBJECT: OnceLock<FindObject> = OnceLock::new();
 
-/// Looks up what [`Object::at`] needs to avoid the loader's lock. The first call returns the executable.
-pub fn prepare() -> Option<Object<'static>> {
+/// Looks up what [`Object::at`] needs, unless that has been done. `prepare_more` gets the executable first.
+///
+/// Threads that race here each do the work, since one that waited might hold the loader's lock.
+pub fn prepare(prepare_more: impl FnOnce(&Object)) {
     if PROGRAM.get().is_some() {
-        return None;
+        return;
     }
     // SAFETY: the name is a C string, and the function of that name has this type. The executable's entry
     // point is never unloaded.
@@ -64,9 +66,13 @@ pub fn prepare() -> Option<Object<'static>> {
         if !found.is_null() {
             let _ = FIND_OBJECT.set(core::mem::transmute::<*mut c_void, FindObject>(found));
         }
-        Object { path: c"", ..search(libc::getauxval(libc::AT_ENTRY) as usize)? }
+        search(libc::getauxval(libc::AT_ENTRY) as usize)
     };
-    PROGRAM.set(program).ok().map(|()| program)
+    // musl gives the executable a path, and glibc does not.
+    if let Some(program) = program.map(|program| Object { path: c"", ..program }) {
+        prepare_more(&program);
+        let _ = PROGRAM.set(program);
+    }
 }
 
 impl<'a> Object<'a> {
@@ -210,11 +216,11 @@ mod tests {
     /// An older C library has only the search, which no other test would run.
     #[test]
     fn the_search_finds_what_the_quick_lookup_does() {
-        prepare();
+        prepare(|_| {});
         let on_the_stack = 0;
         let places = [
             (libc::getpid as *const (), true),
-            (prepare as *const (), true),
+            (segment_at as *const (), true),
             ((&raw const on_the_stack).cast(), false),
         ];
         for (address, is_code) in places {

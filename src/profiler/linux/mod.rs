@@ -29,9 +29,9 @@ pub use walk::capture;
 /// Does the work that may allocate or wait, ahead of the first sample. The caller has entered
 /// [`SAMPLES`](super::forks::SAMPLES).
 pub fn prepare() {
-    if let Some(program) = loaded::prepare() {
+    loaded::prepare(|program| {
         // The executable gets the first number, and so the first place in a profile.
-        mappings::number(&program);
-        rules::prepare(&program);
-    }
+        mappings::number(program);
+        rules::prepare(program);
+    });
 }
