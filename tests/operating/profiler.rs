@@ -49,7 +49,8 @@ fn a_profile_carries_the_gauges() {
     for dump in [profile::dump_pprof, profile::dump_unsymbolized] {
         let comments = Profile::of(&dump().unwrap()).report(&["-comments"]);
         let gauge = |name| -> usize {
-            let value = comments.lines().find_map(|line| line.strip_prefix(name));
+            let value =
+                comments.lines().find_map(|line| line.strip_prefix("# ")?.strip_prefix(name));
             value.expect(&comments).trim().parse().unwrap()
         };
         // The test itself holds a few kilobytes.

@@ -17,14 +17,19 @@ static struct {
     uint32_t end = 0;
 } tables;
 
+// It runs after the exception has been allocated, so the next malloc is the unwinder's.
+struct Registering {
+    Registering() { __register_frame(&tables); }
+};
+
 extern "C" void hoard() { CHECK(malloc(32 << 20)); }
 
 int main() {
     CHECK(granule_profile_start(1) == 0);
-    __register_frame(&tables);
+    granule_trim(); // Slots that were reserved before the start would not be sampled.
     try {
-        throw 1;
-    } catch (int) {
+        throw Registering();
+    } catch (Registering &) {
         hoard();
     }
     return granule_profile_dump("named.pb.gz");

@@ -63,7 +63,7 @@ fn dump(names: Names) -> io::Result<Vec<u8>> {
     profiler::dump(names, gauges())
 }
 
-/// A line for each gauge, with its name and its value.
+/// A line for each gauge. The `#` keeps it out of the heading of every report but `-comments`.
 fn gauges() -> Vec<String> {
     let stats = stats();
     let gauges = [
@@ -76,5 +76,5 @@ fn gauges() -> Vec<String> {
         ("heaps", stats.heaps),
         ("limit_hits", stats.limit_hits),
     ];
-    gauges.map(|(name, value)| format!("{name} {value}")).into()
+    gauges.map(|(name, value)| format!("# {name} {value}")).into()
 }

@@ -1,5 +1,6 @@
 //! Finding the executable or library at an address. ELF calls either an object.
 
+use super::stack::LEAST_PAGE;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::hash::{BuildHasher, BuildHasherDefault};
 use core::ops::Range;
@@ -169,20 +170,26 @@ fn segment_at(headers: &[Elf64_Phdr], address: usize) -> Option<&Elf64_Phdr> {
 /// The program headers, if they are where linkers put them.
 ///
 /// # Safety
-/// `start` is the start of a page that stays readable for `'a`.
+/// `start` is in a page that stays readable for `'a`.
 unsafe fn headers_in_first_page<'a>(start: *const Elf64_Ehdr) -> Option<&'a [Elf64_Phdr]> {
+    if !start.addr().is_multiple_of(LEAST_PAGE) {
+        return None;
+    }
     // SAFETY: the file header lies within the page, and the program headers are checked to.
     unsafe {
         let Elf64_Ehdr { e_ident, e_phoff, e_phnum, .. } = *start;
         let follow_it =
             e_ident.starts_with(b"\x7fELF") && e_phoff as usize == size_of::<Elf64_Ehdr>();
         let end = size_of::<Elf64_Ehdr>() + usize::from(e_phnum) * size_of::<Elf64_Phdr>();
-        (follow_it && end <= super::stack::LEAST_PAGE)
+        (follow_it && end <= LEAST_PAGE)
             .then(|| slice::from_raw_parts(start.add(1).cast(), e_phnum.into()))
     }
 }
 
 /// As [`Object::at`], but it asks the loader for each object in turn. glibc holds a lock meanwhile.
+///
+/// # Safety
+/// As for [`Object::at`].
 unsafe fn search<'a>(address: usize) -> Option<Object<'a>> {
     type Search<'a> = (usize, Option<Object<'a>>);
 

@@ -1,8 +1,9 @@
 //! Stacks and their names on 64-bit Linux, for x86-64 and AArch64.
 //!
 //! A sample is taken inside `malloc`, whose caller may hold any lock, even that of the system's unwinder.
-//! So the walk here does not allocate, and waits for nothing that the program can hold. It follows the
-//! unwind tables, which the crate `gimli` reads, and ends at the first frame that has none.
+//! So the walk here does not allocate, and takes the loader's lock only where the C library has no other
+//! way to find a library. It follows the unwind tables, which the crate `gimli` reads, and ends at the
+//! first frame that has none. It never guesses from frame pointers.
 //!
 //! A frame is an address together with the number of the mapping that held it when the sample was taken.
 //! So it keeps its meaning after its library has been unloaded, and another loaded in its place.
