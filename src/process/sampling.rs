@@ -150,8 +150,8 @@ pub unsafe fn bigger_slowly(
     let (memory, wins) = unsafe { thread::with_heap(work) }?;
     match class {
         _ if !wins => {}
-        // SAFETY: the slot is ours, and we have left the record.
         Some(class) => {
+            // SAFETY: the slot is ours, and we have left the record.
             return Some((unsafe { exchange_for_sample(memory.0, class, limit) }, false));
         }
         None => sample_block(memory.0.addr().get(), size),
