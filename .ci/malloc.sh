@@ -14,4 +14,6 @@ cargo build -q --release -p granule-malloc --features checked,profile --target-d
 install -D -t "$PREFIX/checked/lib" "$PREFIX"/checked/target/release/libgranule_malloc.{so,a}
 malloc/tests/interface.sh "$PREFIX/plain" "$PREFIX/checked"
 malloc/tests/options.sh "$PREFIX/plain" "$PREFIX/checked"
+need_packages golang-go
+malloc/tests/profile.sh "$PREFIX/checked"
 wait $programs

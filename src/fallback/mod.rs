@@ -4,14 +4,12 @@
 //! It needs no clock, no second thread and no atomic wider than a pointer.
 
 mod counts;
-#[cfg(feature = "profile")]
-mod profile;
 mod ring;
 mod route;
 mod slots;
 
-pub use counts::*;
 #[cfg(feature = "profile")]
-pub use profile::{dump_profile, set_sampling};
+pub use crate::profiler::set_sampling;
+pub use counts::*;
 pub use ring::{RawBounded, RawRing, new_bounded, new_ring, ring_alloc};
 pub use route::{alloc, alloc_bulk, alloc_zeroed, dealloc, dealloc_bulk, realloc};

@@ -51,7 +51,7 @@ unsafe fn count(owner: &mut Owner, layout: Layout, mut slots: &mut [*mut u8]) {
         if tick::count(owner, size) {
             // SAFETY: the slot is the caller's, who gets the other in its place.
             let sample = NonNull::new(*slot)
-                .and_then(|it| unsafe { sampling::take(it, layout, Limit::Ignore) });
+                .and_then(|it| unsafe { sampling::take_sample(it, layout, Limit::Ignore) });
             *slot = sample.map_or(*slot, NonNull::as_ptr);
         }
         slots = rest;

@@ -24,7 +24,7 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
         Some(slot) => Some(unsafe { checked::hand_out(slot, layout) }),
         None => {
             unlikely();
-            slow::refill(layout, limit)
+            slow::refill_and_alloc(layout, limit)
         }
     }
 }
@@ -107,13 +107,13 @@ pub unsafe fn free_slot(addr: usize, class: Class) {
 /// Allocates anything that is not small.
 #[inline(never)]
 extern "C" fn alloc_bigger(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
-    let Some(class) = Class::medium(layout) else { return slow::block(layout, limit) };
+    let Some(class) = Class::medium(layout) else { return slow::alloc_block(layout, limit) };
     let heap = thread::heap();
     let weight = heap.meter.weight_of(layout.size());
     // SAFETY: the heap is this thread's, or is the one that is never leased. A slot from it is ours.
     unsafe {
         let Some(slot) = pop(heap, class, weight, limit) else {
-            return slow::refill(layout, limit);
+            return slow::refill_and_alloc(layout, limit);
         };
         heap.meter.count_aside(layout.size() - weight);
         Some(checked::hand_out(slot, layout))
@@ -136,7 +136,7 @@ unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
 #[inline(always)]
 pub fn alloc_zeroed(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     if Class::small(layout).is_none() {
-        return slow::alloc(layout, limit, true);
+        return slow::alloc_slowly(layout, limit, true);
     }
     let (slot, size) = (alloc(layout, limit)?, layout.size());
     // Two stores that may overlap are quicker than a call.

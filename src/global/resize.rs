@@ -118,7 +118,7 @@ unsafe fn resize_block(addr: usize, old: Layout, new: Layout) -> Option<usize> {
         slow::tally(new, 1);
         if tick::count(owner, new.size()) {
             // SAFETY: the block is the caller's, and a block is never exchanged.
-            unsafe { sampling::take(NonNull::new(pointer(addr))?, new, Limit::Ignore) };
+            unsafe { sampling::take_sample(NonNull::new(pointer(addr))?, new, Limit::Ignore) };
         }
         Some(addr)
     })

@@ -68,7 +68,7 @@ pub fn tick(meter: &Meter) {
 /// The caller owns the memory, which came by the layout's route, and gives it up if it gets another.
 #[cold]
 #[inline(never)]
-pub unsafe extern "C" fn take(
+pub unsafe extern "C" fn take_sample(
     memory: NonNull<u8>,
     layout: Layout,
     limit: Limit,

@@ -18,6 +18,6 @@ pub fn is_sample(_: &Meter, _: usize) -> bool {
     false
 }
 
-pub unsafe fn take(_: NonNull<u8>, _: Layout, _: Limit) -> Option<NonNull<u8>> {
+pub unsafe fn take_sample(_: NonNull<u8>, _: Layout, _: Limit) -> Option<NonNull<u8>> {
     None
 }

@@ -13,7 +13,7 @@ use core::ptr::NonNull;
 
 /// Allocates a slot. Usually its stack is empty, and the next markers of the same slab will refill it.
 #[inline(never)]
-pub extern "C" fn refill(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
+pub extern "C" fn refill_and_alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let refill = |owner: &mut Owner| {
         let mut entered = owner.try_enter()?;
         match Class::small(layout) {
@@ -21,19 +21,19 @@ pub extern "C" fn refill(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
             None => entered.refill_and_pop(Class::medium(layout)?, limit),
         }
     };
-    quickly(layout, limit, refill).or_else(|| alloc(layout, limit, false))
+    quickly(layout, limit, refill).or_else(|| alloc_slowly(layout, limit, false))
 }
 
 /// Allocates a large or huge block. Usually the heap has cached one that suits.
 #[inline(never)]
-pub extern "C" fn block(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
+pub extern "C" fn alloc_block(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let take = |owner: &mut Owner| {
         let is_large = matches!(Route::of(layout), Route::Large);
         let block = is_large.then(|| owner.try_enter()?.take_block(layout, limit))??;
         tally(layout, 1);
         at(block.addr())
     };
-    quickly(layout, limit, take).or_else(|| alloc(layout, limit, false))
+    quickly(layout, limit, take).or_else(|| alloc_slowly(layout, limit, false))
 }
 
 /// Hands out what `take` finds for a layout, unless the thread has no heap, a tick is due or the soft
@@ -58,7 +58,7 @@ fn quickly(
 
 /// Allocates anything, from wherever it has to.
 #[inline(never)]
-pub extern "C" fn alloc(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
+pub extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Option<NonNull<u8>> {
     if limit == Limit::Obey && pool().is_over() {
         pool().supply.budget.limit_hits.add(1);
         return None;
@@ -75,7 +75,7 @@ pub extern "C" fn alloc(layout: Layout, limit: Limit, zeroed: bool) -> Option<No
         }
         // SAFETY: the memory is ours, and came by the layout's route.
         let sample = tick::count(owner, layout.size())
-            .then(|| unsafe { sampling::take(memory, layout, limit) });
+            .then(|| unsafe { sampling::take_sample(memory, layout, limit) });
         Some(sample.flatten().map_or((memory, is_zero), |other| (other, false)))
     })?;
     // SAFETY: the memory is ours, and came by the layout's route.
