@@ -234,7 +234,7 @@ impl<K> Gate<K> {
         // given the place up.
         let left: &AtomicUsize = unsafe { &(*gate).left };
         let one_more = |left: usize| (left & DIVERTED == 0).then(|| left.wrapping_add(ONE));
-        if left.fetch_update(Release, Relaxed, one_more).is_err() {
+        if left.try_update(Release, Relaxed, one_more).is_err() {
             // SAFETY: we still have our place, so the `Arc` is alive, and this adds an owner to it.
             let gate = unsafe {
                 Arc::increment_strong_count(gate);

@@ -1,10 +1,9 @@
-//! `allocator-api2`'s `Allocator`, so that single collections can live in granule.
+//! The `Allocator` trait, so that single collections can live in granule.
 
-use super::{dangling, global::Granule};
+use super::global::Granule;
 use crate::global;
 use crate::types::Limit;
-use allocator_api2::alloc::{AllocError, Allocator};
-use core::alloc::Layout;
+use core::alloc::{AllocError, Allocator, Layout};
 use core::ptr::NonNull;
 
 /// Runs `allocate`, unless the layout needs no memory.
@@ -13,7 +12,7 @@ fn block(
     layout: Layout,
     allocate: impl FnOnce() -> Option<NonNull<u8>>,
 ) -> Result<NonNull<[u8]>, AllocError> {
-    let ptr = if layout.size() == 0 { Some(dangling(layout)) } else { allocate() };
+    let ptr = if layout.size() == 0 { Some(layout.dangling_ptr()) } else { allocate() };
     ptr.map(|ptr| NonNull::slice_from_raw_parts(ptr, layout.size())).ok_or(AllocError)
 }
 
@@ -82,6 +81,52 @@ unsafe impl Allocator for Granule {
                 self.deallocate(ptr, old);
             }
             block(new, || global::realloc(ptr.as_ptr(), old, new))
+        }
+    }
+}
+
+/// The copy of the trait that crates such as `hashbrown` still use.
+#[cfg(feature = "allocator-api2")]
+mod api2 {
+    use super::{Allocator, Granule, Layout, NonNull};
+    use allocator_api2::alloc::{self as copy, AllocError};
+
+    type Block = Result<NonNull<[u8]>, AllocError>;
+
+    // SAFETY: the two traits have the same contract, and each method is the standard trait's.
+    unsafe impl copy::Allocator for Granule {
+        #[inline]
+        fn allocate(&self, layout: Layout) -> Block {
+            Allocator::allocate(self, layout).or(Err(AllocError))
+        }
+
+        #[inline]
+        fn allocate_zeroed(&self, layout: Layout) -> Block {
+            Allocator::allocate_zeroed(self, layout).or(Err(AllocError))
+        }
+
+        #[inline]
+        unsafe fn deallocate(&self, ptr: NonNull<u8>, layout: Layout) {
+            // SAFETY: the caller makes the same promise.
+            unsafe { Allocator::deallocate(self, ptr, layout) }
+        }
+
+        #[inline]
+        unsafe fn grow(&self, ptr: NonNull<u8>, old: Layout, new: Layout) -> Block {
+            // SAFETY: the caller makes the same promise.
+            unsafe { Allocator::grow(self, ptr, old, new) }.or(Err(AllocError))
+        }
+
+        #[inline]
+        unsafe fn grow_zeroed(&self, ptr: NonNull<u8>, old: Layout, new: Layout) -> Block {
+            // SAFETY: the caller makes the same promise.
+            unsafe { Allocator::grow_zeroed(self, ptr, old, new) }.or(Err(AllocError))
+        }
+
+        #[inline]
+        unsafe fn shrink(&self, ptr: NonNull<u8>, old: Layout, new: Layout) -> Block {
+            // SAFETY: the caller makes the same promise.
+            unsafe { Allocator::shrink(self, ptr, old, new) }.or(Err(AllocError))
         }
     }
 }

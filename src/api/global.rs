@@ -1,6 +1,5 @@
 //! [`Granule`]: the handle to the process's heap, and its raw calls.
 
-use super::dangling;
 use crate::global;
 use crate::types::Limit;
 use core::alloc::{GlobalAlloc, Layout};
@@ -51,7 +50,7 @@ impl Granule {
     #[must_use = "only this many pointers are valid"]
     pub fn alloc_bulk(&self, layout: Layout, out: &mut [*mut u8]) -> usize {
         if layout.size() == 0 {
-            out.fill(dangling(layout).as_ptr());
+            out.fill(layout.dangling_ptr().as_ptr());
             return out.len();
         }
         global::alloc_bulk(layout, out)

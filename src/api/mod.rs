@@ -1,6 +1,5 @@
 //! The public interfaces.
 
-#[cfg(feature = "allocator-api2")]
 mod allocator;
 pub mod bounded;
 pub mod boxed;
@@ -15,13 +14,3 @@ mod options;
 pub mod profile;
 pub mod ring;
 pub mod stats;
-
-use core::alloc::Layout;
-use core::num::NonZeroUsize;
-use core::ptr::NonNull;
-
-/// An aligned pointer for a layout of size zero.
-#[inline(always)]
-fn dangling(layout: Layout) -> NonNull<u8> {
-    NonNull::without_provenance(NonZeroUsize::new(layout.align()).unwrap_or(NonZeroUsize::MIN))
-}

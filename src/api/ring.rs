@@ -1,6 +1,6 @@
 //! [`Ring`]: a fixed budget of slots for objects of bounded lifetime.
 
-use super::{boxed::Box, dangling};
+use super::boxed::Box;
 use crate::config::MEDIUM_MAX;
 use crate::global::{self, RawRing};
 use crate::types::{Limit, RingError, RingStats};
@@ -96,7 +96,7 @@ impl<T> Ring<T> {
     fn slot(&self) -> Option<NonNull<u8>> {
         let layout = Layout::new::<T>();
         if layout.size() == 0 {
-            return Some(dangling(layout));
+            return Some(layout.dangling_ptr());
         }
         // SAFETY: a ring whose type has a size has slots, which were built for this layout.
         unsafe { global::ring_alloc(self.slots.as_ref().unwrap_unchecked(), layout) }

@@ -48,7 +48,7 @@ impl Entry {
         }
         let entry: &'static Entry = Box::leak(Box::default());
         let tenant = entry.lock();
-        let _ = FIRST.fetch_update(Release, Relaxed, |first| {
+        let _ = FIRST.try_update(Release, Relaxed, |first| {
             entry.next.store(first, Relaxed);
             Some(ptr::from_ref(entry).cast_mut())
         });

@@ -15,9 +15,10 @@ use crate::class::{CLASSES, Class, Route, SMALL_CLASSES};
 use crate::config::{MALLOC_ALIGN, SMALL_MAX};
 use crate::pages::{Mapping, atlas};
 use crate::slab::{Descriptor, Header};
-use crate::sys::sync::{Relaxed, unlikely};
+use crate::sys::sync::Relaxed;
 use crate::types::Limit;
 use core::alloc::Layout;
+use core::hint::cold_path;
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
 /// A request that can be made of the allocator: not empty, and aligned for any C type.
@@ -38,7 +39,7 @@ impl Request {
     #[inline(always)]
     pub fn small(size: usize) -> Option<Request> {
         if size.wrapping_sub(1) >= SMALL_MAX {
-            unlikely();
+            cold_path();
             return None;
         }
         Request::new(size, MALLOC_ALIGN)
@@ -136,7 +137,7 @@ unsafe fn small_class_of(addr: usize) -> Option<Class> {
 /// The caller owns the bare block at `addr`.
 #[inline(always)]
 unsafe fn bigger_layout_of(addr: usize) -> Layout {
-    unlikely();
+    cold_path();
     // SAFETY: the atlas says which kind of block it is, and each kind has its note. A live block keeps
     // the classes of the slabs that it lies in from changing.
     unsafe {
@@ -176,7 +177,7 @@ pub unsafe fn free(block: *mut u8) {
             checked::freeing(addr, whole_slot(class));
             return fast::free_slot(addr, class);
         }
-        unlikely();
+        cold_path();
         if addr != 0 {
             free_bigger(addr);
         }

@@ -269,7 +269,7 @@ fn live_huge(addr: usize) -> Option<u64> {
 
 fn record_huge(addr: usize, live: Option<Layout>) {
     let claim = |at: &AtomicUsize| {
-        at.fetch_update(Acquire, Relaxed, |old| (old & FREED != 0).then_some(addr)).is_ok()
+        at.try_update(Acquire, Relaxed, |old| (old & FREED != 0).then_some(addr)).is_ok()
     };
     match (huge_entry(addr), live) {
         (Some((at, _)), None) => at.store(addr | FREED, Release),

@@ -4,16 +4,17 @@ use super::{checked, free, slow, thread};
 use crate::class::Class;
 use crate::heap::Heap;
 use crate::slab::Slot;
-use crate::sys::sync::{Relaxed, light_fence, unlikely};
+use crate::sys::sync::{Relaxed, light_fence};
 use crate::types::Limit;
 use core::alloc::Layout;
+use core::hint::cold_path;
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
 /// Allocates.
 #[inline(always)]
 pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let Some(class) = Class::small(layout) else {
-        unlikely();
+        cold_path();
         return alloc_bigger(layout, limit);
     };
     let heap = thread::heap();
@@ -23,7 +24,7 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
         // SAFETY: the slot is ours, and of the layout's class.
         Some(slot) => Some(unsafe { checked::hand_out(slot, layout) }),
         None => {
-            unlikely();
+            cold_path();
             slow::refill_and_alloc(layout, limit)
         }
     }
@@ -48,7 +49,7 @@ unsafe fn pop(heap: &Heap, class: Class, weight: usize, limit: Limit) -> Option<
         light_fence();
         let level = heap.meter.level.get() + weight;
         if level >= heap.gate.level() {
-            unlikely();
+            cold_path();
             stack.set_len(top + 1);
             return None;
         }
@@ -69,7 +70,7 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
         match Class::small(layout) {
             Some(class) => free_slot(ptr.addr(), class),
             None => {
-                unlikely();
+                cold_path();
                 dealloc_bigger(ptr.addr(), layout);
             }
         }
@@ -99,7 +100,7 @@ pub unsafe fn free_slot(addr: usize, class: Class) {
             stack.entry(len).store(addr, Relaxed);
             return stack.set_len(len + 1);
         }
-        unlikely();
+        cold_path();
         free::slot(addr, class);
     }
 }

@@ -99,7 +99,7 @@ impl Gate {
     /// The visitor takes every part up to this one, unless the owner has been back. Returns whether it did.
     pub(super) fn take_through(&self, part: usize) -> bool {
         let count = |request| parts_in(request).map(|_| ASKED + part + 1);
-        self.request.fetch_update(Release, Relaxed, count).is_ok()
+        self.request.try_update(Release, Relaxed, count).is_ok()
     }
 
     /// Whether a visitor had taken this part a moment ago.

@@ -70,7 +70,7 @@ impl Record {
     /// Takes the lease, if nobody is using the record.
     pub(super) fn try_lease(&self) -> bool {
         let take = |flags| (flags & (LEASED | VISITED) == 0).then_some(flags | LEASED);
-        self.lease.flags.fetch_update(Acquire, Relaxed, take).is_ok()
+        self.lease.flags.try_update(Acquire, Relaxed, take).is_ok()
     }
 
     /// # Safety
@@ -165,7 +165,7 @@ impl Record {
     pub fn visit(&'static self, supply: &Supply) -> bool {
         let (lease, stock) = (&self.lease, &self.stock);
         let ask = |flags| (flags == LEASED).then_some(LEASED | VISITED | ASKED);
-        if lease.inside.load(Relaxed) || lease.flags.fetch_update(Acquire, Relaxed, ask).is_err() {
+        if lease.inside.load(Relaxed) || lease.flags.try_update(Acquire, Relaxed, ask).is_err() {
             return false;
         }
         self.close_gate();
@@ -182,7 +182,7 @@ impl Record {
                 len
             });
             let take = |flags| (flags & ASKED != 0).then_some(flags & !ASKED | TAKEN);
-            won = lease.flags.fetch_update(Release, Relaxed, take).is_ok();
+            won = lease.flags.try_update(Release, Relaxed, take).is_ok();
             if won {
                 let mut visitor =
                     Entered { record: self, is_lessee: false, on_this_thread: PhantomData };

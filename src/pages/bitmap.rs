@@ -46,7 +46,7 @@ impl Chunk {
     pub(super) fn claim(&self, slabs: u32) -> bool {
         let both = u64::from(slabs) << 32 | u64::from(slabs);
         let take = |word| (word as u32 & slabs == slabs).then_some(word & !both);
-        let is_taken = self.word.fetch_update(Acquire, Relaxed, take).is_ok();
+        let is_taken = self.word.try_update(Acquire, Relaxed, take).is_ok();
         if is_taken && self.unused.load(Relaxed) & slabs != 0 {
             self.unused.fetch_and(!slabs, Relaxed);
         }

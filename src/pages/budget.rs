@@ -100,7 +100,7 @@ impl Budget {
         let early = if ceiling < usize::MAX { bytes } else { 0 };
         let fits = |committed: usize| committed.checked_add(early).filter(|&sum| sum <= ceiling);
         if ceiling < usize::MAX {
-            self.committed.fetch_update(Relaxed, Relaxed, fits).ok()?;
+            self.committed.try_update(Relaxed, Relaxed, fits).ok()?;
         }
         let Some(granted) = commit() else {
             self.committed.fetch_sub(early, Relaxed);

@@ -35,7 +35,7 @@ impl Drop for Pass {
 impl Section {
     /// Enters, unless the section is closed.
     pub fn try_enter(&'static self) -> Option<Pass> {
-        self.0.fetch_update(Acquire, Relaxed, |state| (state < FORK).then(|| state + 1)).ok()?;
+        self.0.try_update(Acquire, Relaxed, |state| (state < FORK).then(|| state + 1)).ok()?;
         Some(Pass(self))
     }
 

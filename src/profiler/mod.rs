@@ -151,7 +151,11 @@ fn sample<T>(
 
 /// Books a sample of this class and size, and returns the slot that is to hold it. `pool` is always the same.
 #[inline(always)]
-pub fn sample_slot(pool: &Pool, (class, size): (Class, usize), limit: Limit) -> Option<NonNull<u8>> {
+pub fn sample_slot(
+    pool: &Pool,
+    (class, size): (Class, usize),
+    limit: Limit,
+) -> Option<NonNull<u8>> {
     sample((size, class.size()), |tables, sample| tables.shelves.place(pool, class, limit, sample))
 }
 

@@ -5,9 +5,9 @@
 //! until then. Only a shelf's first group of slots is used.
 
 use super::sample::{Sample, Seat};
-use crate::pages::{Supply, Want};
 use crate::class::{CLASSES, Class};
 use crate::config::{GROUP, PROFILE_SEARCHED_SHELVES, PROFILE_SHELVES};
+use crate::pages::{Supply, Want};
 use crate::reclaim::Pool;
 use crate::slab::{HeldSlab, SlotGroup};
 use crate::sys::bits::{low_bits, ones};

@@ -10,7 +10,8 @@ use crate::config::{ASK_EVERY, HEAP_NUMBERS};
 use crate::heap::{Bookmark, Heap, Registry};
 use crate::slab::Run;
 use crate::sys::prefetch;
-use crate::sys::sync::{AtomicUsize, Cell, Relaxed, hint, unlikely};
+use crate::sys::sync::{AtomicUsize, Cell, Relaxed, hint};
+use core::hint::cold_path;
 use core::ptr::NonNull;
 
 /// One heap's part of a ring. Lane zero stands for every heap without a number, and has no grant.
@@ -41,7 +42,7 @@ impl Lane {
     #[inline(always)]
     pub unsafe fn pop(&self, class: Class) -> Option<NonNull<u8>> {
         if self.left.get() == 0 {
-            unlikely();
+            cold_path();
             return None;
         }
         let mut run = self.take_run();
@@ -132,7 +133,7 @@ impl Lanes {
             return None;
         }
         let one_more = |granted| (granted < self.holders.len()).then_some(granted + 1);
-        let fresh = self.granted.fetch_update(Relaxed, Relaxed, one_more).ok();
+        let fresh = self.granted.try_update(Relaxed, Relaxed, one_more).ok();
         let fresh = fresh.map(|grant| (grant as u8, Run::default()));
         let Some((grant, run)) = fresh.or_else(|| self.revoke(heaps)) else {
             lane.ask_in.set(ASK_EVERY);

@@ -150,7 +150,7 @@ impl Descriptor {
 
     /// Calls `look` with the slab's class, if it has one, and keeps it from retiring meanwhile (rule 5).
     pub(super) fn pinned<T>(&self, look: impl FnOnce(Class) -> T) -> Option<T> {
-        self.tag.fetch_update(Acquire, Relaxed, |tag| (tag != 0).then_some(tag + PIN)).ok()?;
+        self.tag.try_update(Acquire, Relaxed, |tag| (tag != 0).then_some(tag + PIN)).ok()?;
         let seen = self.class().map(look);
         self.tag.fetch_sub(PIN, Release);
         seen

@@ -6,7 +6,7 @@ use super::markers::{self, Marker, WORD};
 use super::state::State;
 use crate::class::Class;
 use crate::config::{ROW, SEGMENT, SLAB};
-use crate::sys::sync::unlikely;
+use core::hint::cold_path;
 
 /// A live slot that its owner is about to free. It keeps its slab formatted until then (rule 5).
 #[must_use]
@@ -83,7 +83,7 @@ unsafe fn free_adjacent(addr: usize, count: usize, class: Class, if_hooked: impl
         if !(state.wants_report() || state.is_hooked()) {
             return markers::free_adjacent(first.marker(), count);
         }
-        unlikely();
+        cold_path();
         if state.is_hooked() {
             if_hooked();
         } else {

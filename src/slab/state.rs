@@ -149,7 +149,7 @@ impl State {
 
     fn replace(&self, old: usize, new: usize) -> bool {
         let next = |word| (word & old != 0).then_some(word & !old | new);
-        self.word.fetch_update(AcqRel, Relaxed, next).is_ok()
+        self.word.try_update(AcqRel, Relaxed, next).is_ok()
     }
 
     /// The latest state. A report that this misses sees all that the caller has done so far.

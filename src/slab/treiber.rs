@@ -53,7 +53,7 @@ impl<T: Node> Stack<T> {
     /// # Safety
     /// The caller owns the node and gives it up.
     pub unsafe fn push(&self, node: &'static T) {
-        let _ = self.top.fetch_update(Release, Relaxed, |top| {
+        let _ = self.top.try_update(Release, Relaxed, |top| {
             node.link().store(top & ID, Relaxed);
             Some(top & !ID | node.id())
         });
@@ -64,7 +64,7 @@ impl<T: Node> Stack<T> {
         // SAFETY: the top and every link hold zero or an id that `push` got from a node.
         let node = |top: u64| (top & ID != 0).then(|| unsafe { T::with_id(top & ID) });
         let next = |top: u64| Some((top | ID).wrapping_add(1) | node(top)?.link().load(Relaxed));
-        node(self.top.fetch_update(Release, Acquire, next).ok()?)
+        node(self.top.try_update(Release, Acquire, next).ok()?)
     }
 
     /// Whether the stack was empty a moment ago.

@@ -111,7 +111,7 @@ impl Gauge {
     /// Subtracts as much of `amount` as there is, and returns that.
     pub fn take(&self, amount: usize) -> usize {
         let less = |value: usize| (value > 0).then(|| value.saturating_sub(amount));
-        self.0.fetch_update(Relaxed, Relaxed, less).map_or(0, |value| value.min(amount))
+        self.0.try_update(Relaxed, Relaxed, less).map_or(0, |value| value.min(amount))
     }
 
     /// Raises the value to at least `floor`.
@@ -121,8 +121,3 @@ impl Gauge {
         }
     }
 }
-
-/// Marks the calling branch as unlikely, without making its callee optimise for size.
-#[cold]
-#[inline(always)]
-pub fn unlikely() {}

@@ -1,16 +1,14 @@
 //! `Granule` as the allocator of one collection.
 
-use std::alloc::Layout;
-use std::hash::RandomState;
+use std::alloc::{Allocator, Layout};
 use std::ptr::NonNull;
 
-use allocator_api2::alloc::Allocator;
-use allocator_api2::vec::Vec;
 use granule::Granule;
 
 #[test]
+#[cfg(feature = "allocator-api2")]
 fn hash_map_matches_stds() {
-    let mut ours = hashbrown::HashMap::with_hasher_in(RandomState::new(), Granule);
+    let mut ours = hashbrown::HashMap::with_hasher_in(std::hash::RandomState::new(), Granule);
     let mut model = std::collections::HashMap::new();
     let mut rng = fastrand::Rng::with_seed(0);
     for step in 0..200_000 {

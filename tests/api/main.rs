@@ -3,7 +3,6 @@
 mod block;
 mod bounded;
 mod boxed;
-#[cfg(feature = "allocator-api2")]
 mod collections;
 mod layouts;
 mod model;

@@ -52,10 +52,9 @@ fn boxes_count_their_values() {
 }
 
 #[test]
-#[cfg(feature = "allocator-api2")]
 fn collections_count_what_they_reserve() {
     for size in SIZES {
-        let mut bytes = allocator_api2::vec::Vec::<u8, _>::new_in(ALLOC);
+        let mut bytes = Vec::<u8, _>::new_in(ALLOC);
         assert_eq!(counted(|| bytes.reserve_exact(size)), size);
         let doubled = 2 * bytes.capacity();
         assert_eq!(counted(|| bytes.reserve_exact(doubled)), doubled);

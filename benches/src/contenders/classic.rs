@@ -111,7 +111,7 @@ impl<T: Object> Pool for Stack<T> {
     fn free(&mut self, mut held: Self::Handle, last_use: impl LastUse<Self>) -> u64 {
         let read = last_use(self, held.object());
         let link = &held.slot().header;
-        let pushed = self.0.free.fetch_update(Release, Relaxed, |head| {
+        let pushed = self.0.free.try_update(Release, Relaxed, |head| {
             link.next.store(head as u32, Relaxed);
             Some(with_top(head, link.index))
         });

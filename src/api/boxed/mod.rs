@@ -7,7 +7,6 @@ mod traits;
 
 pub use slice::OutOfMemory;
 
-use super::dangling;
 use crate::global;
 use crate::types::Limit;
 use core::alloc::Layout;
@@ -58,7 +57,8 @@ struct Memory(NonNull<u8>, Layout);
 impl Memory {
     #[inline(always)]
     fn try_new(layout: Layout, limit: Limit) -> Option<Memory> {
-        let ptr = if layout.size() == 0 { dangling(layout) } else { global::alloc(layout, limit)? };
+        let ptr =
+            if layout.size() == 0 { layout.dangling_ptr() } else { global::alloc(layout, limit)? };
         Some(Memory(ptr, layout))
     }
 

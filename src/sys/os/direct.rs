@@ -59,13 +59,6 @@ pub unsafe fn madvise(addr: *mut c_void, len: usize, advice: c_int) -> c_int {
     unsafe { syscall(libc::SYS_madvise, [addr.addr(), len, advice as usize]) as c_int }
 }
 
-pub unsafe fn sched_getcpu() -> c_int {
-    let mut processor = 0;
-    // SAFETY: the call writes one integer.
-    unsafe { syscall(libc::SYS_getcpu, [(&raw mut processor).expose_provenance()]) };
-    processor
-}
-
 /// The size of a page. No system call returns it, but `mmap` rejects an offset that is not whole pages.
 pub fn page_size() -> usize {
     static SIZE: AtomicUsize = AtomicUsize::new(0);

@@ -1,6 +1,6 @@
 //! What Linux offers beyond Unix: remapping, huge pages, and a fence across threads.
 
-use super::calls::{sched_getcpu, syscall};
+use super::calls::syscall;
 use super::system::{advise, page_size, quietly};
 use core::ffi::c_int;
 
@@ -71,10 +71,4 @@ pub fn prepare_heavy_fence() {
 /// Returns whether the system did.
 pub fn heavy_fence() -> bool {
     membarrier(MEMBARRIER_PRIVATE_EXPEDITED)
-}
-
-/// The processor that this thread was on a moment ago, or any number if that is unknown.
-pub fn processor() -> usize {
-    // SAFETY: the call has no preconditions.
-    quietly(|| unsafe { sched_getcpu() as usize })
 }

@@ -19,7 +19,3 @@ pub fn prepare_heavy_fence() {}
 pub fn heavy_fence() -> bool {
     false
 }
-
-pub fn processor() -> usize {
-    0
-}

@@ -33,9 +33,9 @@ pub use system::with_thread_locals;
 pub use system::{keeping_errno, now_ms, now_us, page_size, purge_zeroes};
 
 #[cfg(unix)]
-pub use extras::{heavy_fence, prepare_heavy_fence, processor};
+pub use extras::{heavy_fence, prepare_heavy_fence};
 #[cfg(windows)]
-pub use system::{heavy_fence, prepare_heavy_fence, processor};
+pub use system::{heavy_fence, prepare_heavy_fence};
 
 /// Whether touching memory that is not committed is a fault.
 pub const NEEDS_COMMIT: bool = cfg!(windows);

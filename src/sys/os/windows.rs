@@ -97,12 +97,6 @@ pub fn heavy_fence() -> bool {
     true
 }
 
-/// The processor that this thread was on a moment ago, within its group.
-pub fn processor() -> usize {
-    // SAFETY: the call has no preconditions.
-    unsafe { GetCurrentProcessorNumber() as usize }
-}
-
 /// A cheap monotonic clock, good to a few milliseconds.
 pub fn now_ms() -> u64 {
     // SAFETY: the call has no preconditions.

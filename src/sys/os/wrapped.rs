@@ -3,8 +3,6 @@
 
 use core::ptr::with_exposed_provenance_mut as pointer;
 
-#[cfg(any(target_os = "linux", target_os = "android"))]
-pub use libc::sched_getcpu;
 pub use libc::{clock_gettime, madvise, munmap};
 
 /// Makes a system call with four arguments. An error comes back as -1.

@@ -76,13 +76,13 @@ macro_rules! atomic {
                 $($arithmetic(value: $value, order: Ordering) -> $value;)*
             );
 
-            pub fn fetch_update(
+            pub fn try_update(
                 &self,
                 won: Ordering,
                 lost: Ordering,
                 mut update: impl FnMut($value) -> Option<$value>,
             ) -> Result<$value, $value> {
-                self.0.fetch_update(won, lost, |old| update(old).inspect(|_| note(self, true)))
+                self.0.try_update(won, lost, |old| update(old).inspect(|_| note(self, true)))
             }
         }
     };
