@@ -223,6 +223,7 @@ impl Class {
     }
 
     /// Slots in one group.
+    #[cfg(feature = "profile")]
     #[inline(always)]
     pub fn slots_in(self, group: usize) -> usize {
         (self.slots() - group * GROUP).min(GROUP)

@@ -45,6 +45,6 @@ pub fn with_owner<T>(work: impl FnOnce(&mut Owner) -> Option<T>) -> Option<T> {
     work(&mut owner().unwrap())
 }
 
-pub fn unless_ticking(work: impl FnOnce()) {
+pub fn unless_nested(work: impl FnOnce()) {
     work();
 }

@@ -33,7 +33,9 @@ fn a_first_allocation_recovers() {
     let pool = core::cell::Cell::new(None::<&'static Pool>);
     let allocate = || {
         let pool = pool.get().unwrap();
-        let Some(heap) = pool.heaps.lease().or_else(|| pool.lease_new()) else { return false };
+        let Some(heap) = pool.heaps.lease().or_else(|| pool.heaps.lease_new(&pool.supply)) else {
+            return false;
+        };
         // SAFETY: the lease is ours until we end it, and the slot has just been allocated in this class.
         unsafe {
             let attempt = |it: &mut Owner, reach| {

@@ -8,8 +8,8 @@ use crate::types::Limit;
 use core::alloc::Layout;
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
-/// Changes an allocation's layout, in place if it can. On failure the old one is intact. The thread's
-/// meter counts the new size either way.
+/// Changes an allocation's layout, in place if it can. On failure the old one is intact. On success the
+/// thread's meter counts the new size, whether the memory has moved or not.
 ///
 /// # Safety
 /// As for [`fast::dealloc`] with `old`, except that the caller keeps the memory if this fails.
@@ -92,12 +92,12 @@ unsafe fn resize_block(addr: usize, old: Layout, new: Layout) -> Option<usize> {
         let addr = unsafe {
             match (Route::of(old), Route::of(new)) {
                 (Route::Large, Route::Large) => {
-                    sampling::forget_block(addr);
                     let mut block = Large::of(addr, old.size());
                     // One of the thread's own cached blocks may be what is in the way.
                     let is_resized = block.resize(supply, new)
                         || owner.enter().release_blocks() && block.resize(supply, new);
-                    is_resized.then_some(addr)?
+                    is_resized.then(|| sampling::forget_block(addr))?;
+                    addr
                 }
                 (Route::Huge, Route::Huge) => {
                     // Once the block has moved, its old address may be another thread's.

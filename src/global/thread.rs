@@ -41,7 +41,7 @@ pub fn owner() -> Option<Owner> {
 struct Thread {
     /// Whether the thread has been told of its exit, and will not be again.
     is_exiting: Cell<bool>,
-    is_ticking: Cell<bool>,
+    is_nested: Cell<bool>,
     /// The bytes that the thread asked for under leases that have ended.
     allocated: Cell<u64>,
 }
@@ -57,7 +57,7 @@ impl Drop for Destructor {
 
 thread_local! {
     static THREAD: Thread = const {
-        Thread { is_exiting: Cell::new(false), is_ticking: Cell::new(false), allocated: Cell::new(0) }
+        Thread { is_exiting: Cell::new(false), is_nested: Cell::new(false), allocated: Cell::new(0) }
     };
     static DESTRUCTOR: Destructor = const { Destructor };
 }
@@ -88,7 +88,7 @@ pub fn with_owner<T>(work: impl FnOnce(&mut Owner) -> Option<T>) -> Option<T> {
 #[inline(never)]
 fn lease() -> Option<(Owner, bool)> {
     if owner().is_none() && !POOL.heaps.has_vacant() {
-        unless_ticking(|| os::keeping_errno(|| POOL.reap()));
+        unless_nested(|| os::keeping_errno(|| POOL.reap()));
     }
     // That may have allocated, by way of an interposed function. And a caller that was inlined into another
     // shared object has a thread pointer of its own, which is never set.
@@ -98,7 +98,12 @@ fn lease() -> Option<(Owner, bool)> {
     let known =
         os::with_thread_locals(|| THREAD.try_with(|it| (it.is_exiting.get(), it.allocated.get())));
     let (is_exiting, allocated) = known.unwrap_or((true, 0));
-    let heap = POOL.heaps.lease().or_else(|| POOL.lease_new())?;
+    let take = || POOL.heaps.lease().or_else(|| POOL.heaps.lease_new(&POOL.supply));
+    let heap = take().or_else(|| {
+        unless_nested(|| os::keeping_errno(|| POOL.trim_thoroughly()));
+        owner().is_none().then(take)?
+    });
+    let Some(heap) = heap else { return Some((owner()?, true)) };
     heap.meter.start(allocated);
     set_cached(heap);
     // From here on the thread has its heap, so an interposed function of the C library may allocate.
@@ -128,8 +133,8 @@ fn end_lease() {
 
 /// Calls `work`, unless this thread is inside such a call already.
 #[inline(never)]
-pub fn unless_ticking(work: impl FnOnce()) {
-    let set = |to| os::with_thread_locals(|| THREAD.try_with(|it| it.is_ticking.replace(to)));
+pub fn unless_nested(work: impl FnOnce()) {
+    let set = |to| os::with_thread_locals(|| THREAD.try_with(|it| it.is_nested.replace(to)));
     if set(true) == Ok(false) {
         work();
         let _ = set(false);

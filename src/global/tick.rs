@@ -26,7 +26,7 @@ pub fn count(owner: &mut Owner, size: usize) -> bool {
 #[inline(never)]
 fn after_alloc(owner: &mut Owner, size: usize) -> bool {
     let is_sample = sampling::is_sample(owner.meter(), size);
-    thread::unless_ticking(|| {
+    thread::unless_nested(|| {
         let now = os::now_ms();
         owner.meter().tick(now as u32);
         sampling::tick(owner.meter());
@@ -43,7 +43,7 @@ fn after_alloc(owner: &mut Owner, size: usize) -> bool {
 pub fn after_free(slabs: usize) {
     pool().note_freed(slabs);
     thread::owner().inspect(|owner| owner.meter().hurry(slabs));
-    thread::unless_ticking(|| pool().tick(os::now_ms()));
+    thread::unless_nested(|| pool().tick(os::now_ms()));
 }
 
 /// Keeps `size` bytes that the thread is about to ask for from counting against the soft limit, if its

@@ -5,11 +5,11 @@
 //! then looks at `inside` and at the stacks. One of the two is sure to see the other (rule 8).
 //!
 //! The visitor takes the stock in *parts*: one for each class, and a last one for the large blocks. It
-//! copies a part, and then counts that part in the request. An owner that finds the gate closed withdraws
-//! the request. That makes the visitor's next count fail, so that it drops its copy, and it tells the
+//! copies a part, and then claims it by advancing the request. An owner that finds the gate closed withdraws
+//! the request. That makes the visitor's next claim fail, so that it drops its copy, and it tells the
 //! owner which parts to forget. Neither thread ever waits.
 //!
-//! Every change of the request is a read-modify-write. Counting a part is Release and withdrawing is
+//! Every change of the request is a read-modify-write. Claiming a part is Release and withdrawing is
 //! Acquire, which tells the owner what was taken. Withdrawing is Release and asking is Acquire, so that a
 //! new request closes the gate after the owner has opened it. Leaving is Release and the visitor's look at
 //! `inside` is Acquire, which hands over what the owner did in there.

@@ -1,8 +1,8 @@
 //! The meter: one count of the bytes that a thread has asked for, which also says when to *tick*.
 //!
 //! At a tick a thread reads the clock, does any upkeep that is due, and may take a profiler's sample. The
-//! bytes between ticks double while the clock stands still, up to [`TICK_BYTES`], and fall to zero when it
-//! moves. So a busy thread seldom ticks, and a quiet one ticks in nearly every request.
+//! bytes between ticks double while the ticks read the same millisecond, up to [`TICK_BYTES`], and fall to
+//! zero when the clock moves. So a busy thread seldom ticks, and a quiet one ticks in nearly every request.
 
 use crate::config::{SMALL_MAX, TICK_BYTES};
 use crate::sys::sync::Cell;

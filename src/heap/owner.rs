@@ -72,7 +72,9 @@ impl Owner {
 
     /// Lets go of all the stock.
     pub fn empty(&mut self) {
-        if self.heap.gate.may_have_stock() || self.heap.gate.is_taken(0) {
+        // A visitor that was turned away may have left a stack open for a moment.
+        let has_slots = || Class::all().any(|class| self.heap.stack(class).len() > 0);
+        if self.heap.gate.may_have_stock() || self.heap.gate.is_taken(0) || has_slots() {
             let mut entered = self.enter();
             Class::all().for_each(|class| entered.release(class, 0));
             entered.release_blocks();
@@ -102,7 +104,8 @@ impl Entered<'_> {
     /// Opens the gate, and forgets whatever a visitor has taken.
     ///
     /// A visitor asks once in each purge delay, which also makes that a good time to let go of the classes
-    /// that are no longer in use. A stack with no room shows that: its next push takes the slow path.
+    /// that are no longer in use. Zeroing a stack's room sends its next push the slow way, which clears
+    /// `is_unused`.
     #[cold]
     fn reopen(&mut self) {
         let taken = self.heap.gate.reopen();
@@ -119,7 +122,7 @@ impl Entered<'_> {
             } else if sweep.is_unused.replace(true) {
                 self.release(class, 0);
             }
-            // SAFETY: any stack has no entries or more.
+            // SAFETY: a room of zero needs no committed entry.
             unsafe { stack.set_room(0) };
         }
         if taken > CLASSES {

@@ -55,7 +55,8 @@ impl Entered<'_> {
         let mut is_new_and_zero = false;
         while self.heap.stack(class).len() == 0 {
             match self.refill(class, limit) {
-                // Only a medium slab has a single group, and so is sure to put its first slot on top.
+                // A new medium slab's first refill puts its first slot, which may be known to be zero,
+                // on top. A small slab's need not.
                 Some(is_zero) => return Some((self.pop(class)?, is_zero || is_new_and_zero)),
                 None => is_new_and_zero = self.change_slab(class, (limit, reach), heaps)?,
             }
@@ -74,8 +75,8 @@ impl Entered<'_> {
             && let Some(found) = self.scan(class, class.refill_slots() - len, limit)
         {
             let (top, is_whole) = (len + found.count - 1, found.count == GROUP);
-            // SAFETY: the run is of this class, and is no longer than the stack has entries left. Taking
-            // up the slab has committed those. The lowest slot goes on top.
+            // SAFETY: the run is of this class, and is no longer than the stack has entries left. `change_slab`
+            // committed those with the class's first slab. The lowest slot goes on top.
             unsafe {
                 found.run.hand_out(class, |nth, addr| {
                     stack.entry(top - nth).store(addr, Relaxed);
@@ -225,8 +226,8 @@ impl Entered<'_> {
         } else {
             // SAFETY: the entries lie in the heap's slab, whose pages only the owner commits.
             unsafe { self.supply.budget.commit(self.heap.stack(class).bytes(), Limit::Ignore) }?;
-            sweep.is_active.store(true, Relaxed);
         }
+        sweep.is_active.store(true, Relaxed);
 
         // A settled slab has had longer to gather free slots, but some of its pages may be purged.
         let debt = sweep.debt.get() as usize;
@@ -272,7 +273,7 @@ impl Entered<'_> {
                 self.heap.donor.set(Some(donor));
                 let is_active = || donor.sweeps[class.index()].is_active.load(Relaxed);
                 let may_adopt = reach == Reach::Anything || !is_active();
-                Some((may_adopt.then(|| donor.home(class).pop())??, false))
+                Some((may_adopt.then(|| donor.home(class).pop_for_adoption())??, false))
             })
         };
         let new = || (reach > Reach::Used).then(|| supply.take(want))?.and_then(format);

@@ -1,7 +1,7 @@
 //! The stacks of reserved slots, one for each class.
 //!
-//! Only the owner changes a stack, and it pushes and pops without entering its heap. A visitor only
-//! reads the slots. Every length is stored with Release and the visitor's look is Acquire, which hands
+//! Only the owner pushes and pops, and it does so without entering its heap. A visitor reads the slots,
+//! and writes only the stack's room. Every length is stored with Release and the visitor's look is Acquire, which hands
 //! over the entries below that length and the memory that they stand for.
 
 use crate::class::{CLASSES, Class, STACK_ROOM};
@@ -53,7 +53,8 @@ impl<'a> Stack<'a> {
     }
 
     /// The length from which the fast path pushes no more. It is lower than the class allows, and
-    /// often zero, where the owner's next push has to take the slow path.
+    /// often zero, where the owner's next push has to take the slow path. After a visit it is the
+    /// number of slots that the visitor took.
     #[inline(always)]
     pub fn room(self) -> usize {
         self.levels.room[self.class.index()].load(Relaxed) as usize
@@ -82,7 +83,7 @@ impl<'a> Stack<'a> {
     }
 
     /// Frees the slots with these indices by their markers, and moves the later ones down to the bottom.
-    /// The earlier ones are forgotten.
+    /// Those below the range are dropped, since a visitor has freed them.
     ///
     /// # Safety
     /// The caller is the owner and has entered. The stack owns the slots from the range's start on.

@@ -90,6 +90,8 @@ impl Visitor<'_> {
             stack.set_room(len);
         }
         if (len > 0 || slab != 0) && !self.0.gate.take_through(class.index()) {
+            // SAFETY: a room of zero needs no committed entry.
+            unsafe { stack.set_room(0) };
             return false;
         }
         sweep.is_active.store(false, Relaxed);

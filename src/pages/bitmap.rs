@@ -25,7 +25,7 @@ pub enum Kind {
 #[derive(Default)]
 pub struct Chunk {
     word: AtomicU64,
-    /// The slabs that have been dirty ever since the last call of [`Chunk::watch`].
+    /// The slabs that have been dirty ever since the last call of [`Chunk::dirty_and_unused`].
     unused: hint::AtomicU32,
 }
 
@@ -64,7 +64,7 @@ impl Chunk {
     }
 
     /// Returns the dirty slabs, and those of them that have been dirty ever since the last call.
-    pub fn watch(&self) -> (u32, u32) {
+    pub fn dirty_and_unused(&self) -> (u32, u32) {
         let dirty = self.get(Kind::Dirty);
         (dirty, if dirty == 0 { 0 } else { self.unused.swap(dirty, Relaxed) & dirty })
     }

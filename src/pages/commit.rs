@@ -66,8 +66,11 @@ impl Budget {
             let added = missing(whole.clone());
             let commit = || os::commit(whole.start, whole.len()).then_some(());
             let (segment, slab) = Segment::of(whole.start);
-            let used_for =
-                if segment.is_holed[slab].load(Relaxed) { Use::Pages } else { Use::Slabs };
+            let used_for = if segment.was_purged_by_page[slab].load(Relaxed) {
+                Use::Pages
+            } else {
+                Use::Slabs
+            };
             self.charge((used_for, added), limit, commit)?;
             by_slab(whole.clone()).for_each(|(_, pages, touched)| pages.set(pages.get() | touched));
             Some(added == whole.len() && os::purge_zeroes())
@@ -129,8 +132,8 @@ impl Budget {
             for (addr, pages, touched) in by_slab(bytes) {
                 pages.set(pages.get() & !touched);
                 let (segment, slab) = Segment::of(addr);
-                let is_holed = Header::class_at(addr, CLASSES).is_some();
-                segment.is_holed[slab].store(is_holed, Relaxed);
+                let was_purged_by_page = Header::class_at(addr, CLASSES).is_some();
+                segment.was_purged_by_page[slab].store(was_purged_by_page, Relaxed);
             }
             self.refund(released);
             released

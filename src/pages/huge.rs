@@ -107,7 +107,8 @@ impl HugeBlocks {
     }
 
     /// Makes a mapping `len` bytes long or a little longer, and returns the bytes that it had to commit.
-    /// It may move only if it is given a limit for those. What it has to spare is kept, as old as `since`.
+    /// A `growth` of none forbids remapping, and any other says whether the soft limit applies to those
+    /// bytes. What the mapping has to spare is kept, and counts as free since `since`.
     fn fit(
         &self,
         mapping: &mut Mapping,

@@ -149,7 +149,7 @@ fn place(supply: &Supply, span: &mut Span, layout: Layout, series: Series) -> us
         let skipped = span.addr() / SLAB / (SLAB / PAGE) % (spare / PAGE + 1) * PAGE;
         return offset + if series.is_like_last && layout.align() <= PAGE { skipped } else { 0 };
     }
-    // The next slab costs all its addresses, so it is not worth having where those are scarce.
+    // The next slab takes up 64 KiB of addresses for one page, so we do without where they are scarce.
     let is_scarce = usize::BITS < 64 || supply.budget.exhaustions.get() > 0;
     let is_cheap = |next| span.segment.dirty_bytes(next) <= os::page_size();
     let is_wanted = !is_scarce && is_cheap(span.slabs.end % SEGMENT_SLABS);

@@ -31,7 +31,7 @@ pub struct Segment {
     /// For each slab, a bit for each page that is committed. Only the slab's owner or holder uses it.
     pub(super) pages: Array<Cell<u16>, SEGMENT_SLABS>,
     /// For each slab, whether its latest purge was of single pages.
-    pub(super) is_holed: Array<hint::AtomicBool, SEGMENT_SLABS>,
+    pub(super) was_purged_by_page: Array<hint::AtomicBool, SEGMENT_SLABS>,
     /// For each free slab, the number of those pages, for threads that do not own it.
     pub(super) dirty_pages: Array<hint::AtomicU8, SEGMENT_SLABS>,
 }
@@ -100,6 +100,7 @@ impl Segment {
     /// # Safety
     /// No other thread is using the slabs' pages.
     pub unsafe fn committed(&self, slabs: Range<usize>) -> usize {
+        // Most slabs are wholly committed, and the baseline of x86-64 has no instruction to count bits.
         let count = |pages: u16| if pages == u16::MAX { 16 } else { pages.count_ones() as usize };
         self.pages[slabs].iter().map(|pages| count(pages.get())).sum::<usize>() * PAGE
     }

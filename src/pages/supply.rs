@@ -48,6 +48,8 @@ pub struct Supply {
     len: AtomicUsize,
     /// Counts the attempts to use a blocked segment, so that each gets its turn.
     retries: Gauge,
+    /// The segments that are vacant.
+    vacancies: Gauge,
     /// A bit for each segment that contains a heap.
     with_heaps: Array<hint::AtomicU64, { MAX_SEGMENTS.div_ceil(64) }>,
     /// The holes of free slabs, and those of dirty ones.
@@ -113,7 +115,8 @@ impl Supply {
             if !self.budget.has_room(want.slabs * SLAB, want.limit) {
                 return None;
             }
-            let is_added = self.reoccupy(1) || self.add_segment(index, want.limit);
+            let is_reoccupied = self.vacancies.get() > 0 && self.reoccupy(1);
+            let is_added = is_reoccupied || self.add_segment(index, want.limit);
             if !(is_added || self.indices() != index || self.reoccupy(usize::MAX)) {
                 return self.claim_any(Kind::Free, want);
             }
@@ -214,6 +217,7 @@ impl Supply {
                 if os::vacate(addr, len) {
                     self.budget.forget(span.bytes());
                     self.budget.mapped.sub(len);
+                    self.vacancies.add(1);
                     span.segment.is_vacant.swap(true, Release);
                     continue;
                 }
@@ -231,8 +235,8 @@ impl Supply {
     }
 
     /// Maps a vacant segment's slabs again, and returns whether it did. Something else may have moved
-    /// in. Of the segments where that has happened before, it tries no more than `blocked`.
-    fn reoccupy(&self, blocked: usize) -> bool {
+    /// in. Of the segments where that has happened before, it tries no more than `most_blocked`.
+    fn reoccupy(&self, most_blocked: usize) -> bool {
         let vacant = |is_blocked| {
             let fits = move |it: &&Segment| {
                 it.is_vacant.load(Relaxed) && it.is_blocked.load(Relaxed) == is_blocked
@@ -240,7 +244,8 @@ impl Supply {
             self.segments().filter(fits)
         };
         let skipped = self.retries.add(1).checked_rem(vacant(true).count()).unwrap_or(0);
-        let retried = vacant(true).skip(skipped).chain(vacant(true).take(skipped)).take(blocked);
+        let retried =
+            vacant(true).skip(skipped).chain(vacant(true).take(skipped)).take(most_blocked);
         vacant(false).chain(retried).any(|segment| {
             if !segment.is_vacant.swap(false, Acquire) {
                 return false;
@@ -248,6 +253,7 @@ impl Supply {
             let is_mapped = os::reoccupy(segment.addr(BODY.start), BODY.len() * SLAB);
             segment.is_blocked.store(!is_mapped, Relaxed);
             if is_mapped {
+                self.vacancies.sub(1);
                 os::prefer_huge_pages(segment.addr(0), SEGMENT, false);
                 self.open(Span { segment, slabs: BODY });
             } else {

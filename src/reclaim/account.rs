@@ -14,6 +14,15 @@ pub fn age(since: u32, now: u32) -> u32 {
     if age > u32::MAX - u32::from(u16::MAX) { 0 } else { age }
 }
 
+/// The two jobs of upkeep.
+#[derive(Clone, Copy)]
+pub enum Job {
+    /// Finding the memory that heaps hold and do not use.
+    Survey,
+    /// Purging the free slabs and the kept mappings.
+    Purge,
+}
+
 /// What is known of the process's purges.
 #[derive(Default)]
 pub struct Account {
@@ -24,11 +33,11 @@ pub struct Account {
     /// The time of the latest of those purges.
     purged_at: AtomicU32,
     /// For each [`Use`], how much had ever been committed when that was last compared with `purged`.
-    taken: [Gauge; 3],
+    seen_taken: [Gauge; 3],
     /// The bytes that may be spared.
-    allowance: Gauge,
-    /// The bytes that have been spared in this round, by each of upkeep's two jobs.
-    pub spared: [Gauge; 2],
+    quota: Gauge,
+    /// The bytes that have been spared in this round, by each [`Job`].
+    spared: [Gauge; 2],
 }
 
 impl Account {
@@ -47,12 +56,14 @@ impl Account {
     pub fn catch_up(&self, budget: &Budget, now: u32) {
         let longest = (self.delay.load(Relaxed) ^ PURGE_DELAY_MS).max(ROUND_MS) * LONGER_DELAY;
         let is_long_ago = age(self.purged_at.load(Relaxed), now) > 2 * longest;
-        for ((purged, seen), taken) in self.purged.iter().zip(&self.taken).zip(&budget.taken) {
-            let added = taken.get().wrapping_sub(seen.get());
-            seen.set(seen.get().wrapping_add(added));
+        for ((purged, seen), taken) in self.purged.iter().zip(&self.seen_taken).zip(&budget.taken) {
+            let (before, taken) = (seen.get(), taken.get());
+            seen.set(taken);
+            let added = taken.wrapping_sub(before);
             let in_vain = purged.take(if is_long_ago { usize::MAX } else { added });
-            self.allowance.add(if is_long_ago { 0 } else { in_vain });
+            self.quota.add(if is_long_ago { 0 } else { in_vain });
         }
+        self.quota.take(self.quota.get().saturating_sub(budget.peak.get()));
     }
 
     /// Notes a purge that the program did not ask for. [`Account::catch_up`] has just been called.
@@ -63,31 +74,36 @@ impl Account {
         }
     }
 
-    /// Whether to purge `bytes` that have been free for `age` milliseconds. If they are spared instead,
-    /// they are added to `spared`, which is one of [`Account::spared`].
-    pub fn is_due(&self, (bytes, age): (usize, u32), spared: &Gauge, budget: &Budget) -> bool {
+    /// The bytes that a job has spared in its present round.
+    pub fn spared(&self, job: Job) -> &Gauge {
+        &self.spared[job as usize]
+    }
+
+    /// Decides whether to purge `bytes` that have been free for `age` milliseconds, or to count them as
+    /// spared.
+    pub fn decide(&self, (bytes, age): (usize, u32), job: Job, budget: &Budget) -> bool {
         let delay = self.delay(budget);
         if age < delay {
             return false;
         }
         let so_far = self.spared[0].get() + self.spared[1].get();
-        let is_spared = age < delay * LONGER_DELAY && so_far + bytes / 2 < self.allowance.get();
+        let is_spared = age < delay * LONGER_DELAY && so_far + bytes / 2 < self.quota.get();
         if is_spared {
-            spared.add(bytes);
+            self.spared(job).add(bytes);
         } else if age >= delay * LONGER_DELAY {
             // Sparing this memory was no use.
-            self.allowance.take(bytes);
+            self.quota.take(bytes);
         }
         !is_spared
     }
 
     /// The free bytes that need not make way for memory of another use.
     pub fn spared_from_growth(&self) -> usize {
-        self.allowance.get().min(SPARED_BYTES)
+        self.quota.get().min(SPARED_BYTES)
     }
 
     /// Forgets all that has been learned.
     pub fn reset(&self) {
-        self.purged.iter().chain([&self.allowance]).for_each(|gauge| gauge.set(0));
+        self.purged.iter().chain([&self.quota]).for_each(|gauge| gauge.set(0));
     }
 }

@@ -7,7 +7,7 @@
 //! nor a failed attempt to make room is repeated until enough time has passed, or enough has been freed.
 
 use super::pool::{Backoff, Pool};
-use crate::config::{BACKOFF, ESTIMATE_SLABS, LIVE_PERCENT, SEGMENT_SLABS, SLAB};
+use crate::config::{BACKOFF, ESTIMATE_SLABS, LIVE_PERCENT, ROUND_MS, SEGMENT_SLABS, SLAB};
 use crate::sys::os;
 use crate::sys::sync::Relaxed;
 
@@ -16,10 +16,11 @@ impl Backoff {
         self.slabs.get() == 0 || os::now_ms() >= self.until.load(Relaxed)
     }
 
-    /// Puts off the next time for work that began at the microsecond `start`.
+    /// Puts off the next time for work that began at the microsecond `start`. The wait has a bound, since
+    /// the process may have been stopped during the work.
     fn put_off(&self, start: u64, committed: usize) {
         let wait = os::now_us().saturating_sub(start) * BACKOFF as u64 / 1000;
-        self.until.store(os::now_ms() + 1 + wait, Relaxed);
+        self.until.store(os::now_ms() + 1 + wait.min(2 * u64::from(ROUND_MS)), Relaxed);
         self.slabs.set(1 + committed / SLAB / BACKOFF);
     }
 }
@@ -34,13 +35,14 @@ impl Pool {
     /// Notes that this many slabs have seen a free.
     #[inline]
     pub fn note_freed(&self, slabs: usize) {
-        self.pressure.backoffs.iter().for_each(|backoff| _ = backoff.slabs.take(slabs));
+        self.pressure.estimate.slabs.take(slabs);
+        self.pressure.relief.slabs.take(slabs);
     }
 
     /// Whether the limit has refused a request of late, so that freed memory should not be cached.
     #[inline]
     pub fn is_pressed(&self) -> bool {
-        self.pressure.backoffs[1].slabs.get() > 0 || self.supply.budget.is_past_limit()
+        self.pressure.relief.slabs.get() > 0 || self.supply.budget.is_past_limit()
     }
 
     /// Whether the process is over the limit.
@@ -59,11 +61,11 @@ impl Pool {
         }
         // Whatever has been committed since the estimate counts as live, so that growth shows at once.
         let added = || budget.committed().saturating_sub(pressure.committed.get());
-        if is_fresh || pressure.backoffs[0].is_due() {
+        if is_fresh || pressure.estimate.is_due() {
             let (start, committed) = (os::now_us(), budget.committed());
             pressure.live.set(self.estimate_live());
             pressure.committed.set(committed);
-            pressure.backoffs[0].put_off(start, committed);
+            pressure.estimate.put_off(start, committed);
         }
         let live = (pressure.live.get() + added()).saturating_sub(budget.excused.get());
         let share = |percent: &usize| budget.limit() / 100 * percent;
@@ -78,7 +80,7 @@ impl Pool {
 
     /// Tries to make room for a request that the limit has refused, unless that has just failed.
     pub(super) fn relieve<T>(&self, attempt: impl FnOnce() -> Option<T>) -> Option<T> {
-        let (backoff, budget) = (&self.pressure.backoffs[1], &self.supply.budget);
+        let (backoff, budget) = (&self.pressure.relief, &self.supply.budget);
         if backoff.is_due() {
             let start = os::now_us();
             if let Some(result) = attempt() {

@@ -1,11 +1,11 @@
 //! Reclaiming: every decision about the clock, about purging, and about the soft limit.
 //!
 //! No free notices that a slab or a page has become empty, so somebody has to look. That is *upkeep*, and
-//! three rules govern it:
+//! three principles govern it:
 //!
-//! 1. **Every purge asks one account**, which knows how much purged memory was soon needed again.
-//! 2. **Work follows change.** Upkeep looks only at listed heaps, and there only at changed slabs.
-//! 3. **There is one allowance of time.** Upkeep is small steps, in slices with a rest between them.
+//! - **Every purge asks one account**, which knows how much purged memory was soon needed again.
+//! - **Work follows change.** Upkeep looks only at listed heaps, and there only at changed slabs.
+//! - **There is one allowance of time.** Upkeep is small steps, in slices with a rest between them.
 //!
 //! Nothing here is called from inside a heap. The cursors and clocks are hints: threads that race on them
 //! can only repeat or put off some work.

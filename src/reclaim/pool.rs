@@ -36,14 +36,19 @@ pub(super) struct Schedule {
     pub due: hint::AtomicU64,
     /// Until this time a background thread does the upkeep, and other threads do none.
     pub attended_until: hint::AtomicU64,
-    /// For each of the two jobs, when its latest round began, and whether that has steps left.
-    pub jobs: [(hint::AtomicU64, hint::AtomicBool); 2],
-    /// The rounds that the second job has finished.
-    pub rounds: Gauge,
-    /// How far the first job has come, which surveys the heaps.
+    /// The latest round of each [`Job`](super::account::Job).
+    pub rounds: [Round; 2],
+    /// How far the survey has come.
     pub survey: Cursor,
-    /// How far the second has come, which purges free slabs and kept mappings.
+    /// How far the purge has come.
     pub purge: Gauge,
+}
+
+/// One pass of a job over all that it has to look at.
+#[derive(Default)]
+pub(super) struct Round {
+    pub began: hint::AtomicU64,
+    pub is_running: hint::AtomicBool,
 }
 
 /// A place in a survey of the listed heaps.
@@ -53,8 +58,8 @@ pub(super) struct Cursor {
     pub slab: Gauge,
     /// Zero before the heap has been begun, and then the index of the class plus one.
     pub class: Gauge,
-    /// The turn with which the survey of that class's queue ends.
-    pub last_turn: hint::AtomicU32,
+    /// The turns with which the survey of that class's two queues ends.
+    pub last_turns: [hint::AtomicU32; 2],
 }
 
 /// What is known while the soft limit is in the way.
@@ -64,8 +69,10 @@ pub(super) struct Pressure {
     pub live: Gauge,
     /// What was committed at the time.
     pub committed: Gauge,
-    /// When to estimate the live data again, and when to try again to make room.
-    pub backoffs: [Backoff; 2],
+    /// When to estimate the live data again.
+    pub estimate: Backoff,
+    /// When to try again to make room.
+    pub relief: Backoff,
 }
 
 /// Puts off a piece of work until enough time has passed or enough has been freed.

@@ -1,6 +1,6 @@
 //! Purging the memory that nobody owns: the supply's dirty slabs, and the kept mappings of huge blocks.
 
-use super::account::age;
+use super::account::{Job, age};
 use super::pool::Pool;
 use crate::config::{CHUNK_SLABS, SEGMENT_SLABS, SLAB};
 use crate::pages::{Kind, Segment, Use};
@@ -40,11 +40,12 @@ impl Pool {
         if kept.since.load(Relaxed) == 0 {
             kept.since.store(now.max(1), Relaxed);
         }
-        let (age, spared) = (age(kept.since.load(Relaxed), now), &self.account.spared[1]);
-        // The end of the mapping goes first, so it is judged as if all before it had been spared.
+        let (age, spared) = (age(kept.since.load(Relaxed), now), self.account.spared(Job::Purge));
+        // Only the last step's worth can go now. The rest counts as spared first, so that the quota
+        // protects the start of the mapping.
         let (last, before) = (bytes.min(STEP_BYTES), bytes.saturating_sub(STEP_BYTES));
         spared.add(before);
-        let is_due = self.account.is_due((last, age), spared, budget);
+        let is_due = self.account.decide((last, age), Job::Purge, budget);
         if is_due || age < self.account.delay(budget) {
             spared.take(before);
         }
@@ -54,7 +55,7 @@ impl Pool {
     }
 
     fn purge_chunk_if_due(&self, segment: &'static Segment, chunk: usize, now: u32) -> bool {
-        let (dirty, unused) = segment.chunks[chunk].watch();
+        let (dirty, unused) = segment.chunks[chunk].dirty_and_unused();
         let is_due = |&bit: &usize| {
             let since = &segment.header.descriptors[chunk * CHUNK_SLABS + bit].since;
             if unused >> bit & 1 == 0 {
@@ -62,12 +63,13 @@ impl Pool {
             }
             let slab =
                 (segment.dirty_bytes(chunk * CHUNK_SLABS + bit), age(since.load(Relaxed), now));
-            self.account.is_due(slab, &self.account.spared[1], &self.supply.budget)
+            self.account.decide(slab, Job::Purge, &self.supply.budget)
         };
         let due = ones(dirty.into()).filter(is_due).fold(0, |due, bit| due | 1 << bit);
         let released = self.supply.purge(segment, chunk, due);
         // Whole slabs are noted, since their other pages may have been purged a little earlier.
-        self.account.note_purge(Use::Slabs, due.count_ones() as usize * SLAB, now);
+        let noted = if released > 0 { due.count_ones() as usize * SLAB } else { 0 };
+        self.account.note_purge(Use::Slabs, noted, now);
         released > 0
     }
 

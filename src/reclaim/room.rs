@@ -3,21 +3,13 @@
 use super::pool::Pool;
 use super::survey::Purpose;
 use crate::config::{GROWTH_STEPS, PURGE_DELAY_MS, SLAB};
-use crate::heap::{Heap, Owner, Reach};
+use crate::heap::{Owner, Reach};
 use crate::pages::{Mapping, Use};
 use crate::sys::os;
 use crate::types::Limit;
 use core::alloc::Layout;
 
 impl Pool {
-    /// Makes a heap and leases it. If memory is short, it frees some, or finds a dead thread's heap.
-    pub fn lease_new(&'static self) -> Option<&'static Heap> {
-        self.heaps.lease_new(&self.supply).or_else(|| {
-            self.trim_thoroughly();
-            self.heaps.lease().or_else(|| self.heaps.lease_new(&self.supply))
-        })
-    }
-
     /// Calls `attempt`, which needs up to this many slabs, until it succeeds. Each time it may reach
     /// further, or more has been freed.
     #[inline]
@@ -32,7 +24,9 @@ impl Pool {
             self.collect(slabs);
             let before = self.supply.budget.committed();
             found = attempt(owner, Reach::New);
-            self.make_way_for_slabs(self.supply.budget.committed().saturating_sub(before));
+            // Other threads' growth is for them to pay for.
+            let added = self.supply.budget.committed().saturating_sub(before);
+            self.make_way_for_slabs(added.min((slabs + 1) * SLAB));
         }
         found.or_else(|| attempt(owner, Reach::Anything)).or_else(|| {
             self.free_more(owner, (slabs * SLAB, limit), &mut |it| attempt(it, Reach::Anything))
@@ -125,13 +119,18 @@ impl Pool {
                 attempt(owner)
             })
         };
-        if !budget.has_room(bytes.saturating_add(SLAB), limit) {
+        let has_room = || budget.has_room(bytes.saturating_add(SLAB), limit);
+        if has_room()
+            && let Some(found) = retry(&steps)
+        {
+            return Some(found);
+        }
+        // Other threads may have taken the room meanwhile. If they have not, it is the OS that refuses.
+        if !has_room() {
             return self.relieve(|| retry(&steps));
         }
-        retry(&steps).or_else(|| {
-            budget.exhaustions.add(1);
-            retry(&[Pool::trim_thoroughly])
-        })
+        budget.exhaustions.add(1);
+        retry(&[Pool::trim_thoroughly])
     }
 
     /// Gives every free slab and kept mapping back to the OS.

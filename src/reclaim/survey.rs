@@ -4,7 +4,7 @@
 //! and purges the free pages of the others. A slab in which it has nothing more to find *settles*, and a
 //! heap with no stock and only settled slabs is unlisted. A look at a slab writes only to its descriptor.
 
-use super::account::age;
+use super::account::{Job, age};
 use super::pool::{Cursor, Pool};
 use crate::class::{CLASSES, Class};
 use crate::config::{GROUP, PAGE, ROUND_MS};
@@ -45,12 +45,15 @@ impl Pool {
                 continue;
             }
             // A racing step may have left the turn of another queue, which could be far ahead.
-            let (noted, next) = (cursor.last_turn.load(Relaxed), home.next_turn());
-            let is_begun = index + 1 == progress && noted.wrapping_sub(next).cast_signed() <= 0;
-            let last_turn = if is_begun { noted } else { next };
-            if let Some(slab) = home.pop_for_upkeep(last_turn) {
+            let next = home.next_turns();
+            let last_turns = [0, 1].map(|queue| {
+                let noted = cursor.last_turns[queue].load(Relaxed);
+                let is_behind = noted.wrapping_sub(next[queue]).cast_signed() <= 0;
+                if index + 1 == progress && is_behind { noted } else { next[queue] }
+            });
+            if let Some(slab) = home.pop_for_upkeep(last_turns) {
                 cursor.class.set(index + 1);
-                cursor.last_turn.store(last_turn, Relaxed);
+                cursor.last_turns.iter().zip(last_turns).for_each(|(it, to)| it.store(to, Relaxed));
                 is_useful |= self.look_at(slab, purpose);
                 return Some(is_useful);
             }
@@ -93,16 +96,15 @@ impl Pool {
 
         let (descriptor, budget) = (slab.descriptor(), &self.supply.budget);
         let free = slab.free_pages().count_ones() as usize * PAGE;
-        // The wait for a purge starts when free pages are first seen, and only a sweep starts it again.
+        // The wait for a purge starts when free pages are first seen. Later frees do not restart the
+        // wait, but allocating from the slab does.
         let is_waiting = descriptor.has_free_pages.swap(free > 0, Relaxed) && free > 0;
         if !is_waiting && (has_changed || free > 0) {
             descriptor.since.store(now, Relaxed);
         }
         let age = age(descriptor.since.load(Relaxed), now);
         let is_trim = matches!(purpose, Purpose::Trim(_));
-        if free > 0
-            && (is_trim || self.account.is_due((free, age), &self.account.spared[0], budget))
-        {
+        if free > 0 && (is_trim || self.account.decide((free, age), Job::Survey, budget)) {
             let released = budget.purge_free_pages(&slab);
             self.account.note_purge(Use::Pages, released, now);
             descriptor.has_free_pages.store(false, Relaxed);

@@ -1,13 +1,14 @@
 //! The allowance of time: when upkeep runs, on which thread, and for how long.
 //!
 //! Upkeep has two jobs, the survey of the heaps and the purging of what nobody owns. Each begins a round
-//! every [`ROUND_MS`]. They take turns at steps, within a *slice* of [`SLICE_US`], and then all threads
+//! four times in a purge delay. They take turns at steps, within a *slice* of [`SLICE_US`], and then all threads
 //! rest for [`REST_MS`]. Time that a quiet process has not used is not made up.
 //!
 //! A thread earns a slice by moving the time at which the next is due. That is no lock: if the thread never
 //! comes back, as in a forked child, the time passes and another goes on.
 
-use super::pool::Pool;
+use super::account::Job;
+use super::pool::{Pool, Round};
 use super::survey::Purpose;
 use crate::config::{FRUITLESS_FACTOR, LONGEST_SLEEP_MS, REST_MS, ROUND_MS, SLICE_US};
 use crate::sys::os;
@@ -49,15 +50,16 @@ impl Pool {
         now < self.schedule.attended_until.load(Relaxed)
     }
 
-    /// The rounds of upkeep so far.
+    /// A number that changes with each round of upkeep.
     #[cfg(feature = "profile")]
     pub fn rounds(&self) -> usize {
-        self.schedule.rounds.get()
+        self.schedule.rounds[Job::Purge as usize].began.load(Relaxed) as usize
     }
 
     /// Sets how long free memory stays.
     pub fn set_purge_delay(&self, delay: Duration) {
         self.account.set_delay(delay);
+        self.schedule.due.store(0, Relaxed);
     }
 
     #[cold]
@@ -68,27 +70,26 @@ impl Pool {
             return;
         }
         self.account.catch_up(budget, now as u32);
-        // A short delay, or a limit that has been passed, calls for more rounds.
-        let round = u64::from((self.account.delay(budget) / 2).clamp(REST_MS, ROUND_MS));
-        for ((began, is_running), spared) in schedule.jobs.iter().zip(&self.account.spared) {
-            if !is_running.load(Relaxed) && now >= began.load(Relaxed) + round {
-                began.store(now, Relaxed);
-                is_running.store(true, Relaxed);
-                spared.set(0);
+        let period = u64::from((self.account.delay(budget) / 4).clamp(REST_MS, LONGEST_SLEEP_MS));
+        let jobs = [Job::Survey, Job::Purge].map(|job| (job, &schedule.rounds[job as usize]));
+        let is_running = |round: &Round| round.is_running.load(Relaxed);
+        for (job, round) in jobs {
+            if !is_running(round) && now >= round.began.load(Relaxed) + period {
+                round.began.store(now, Relaxed);
+                round.is_running.store(true, Relaxed);
+                self.account.spared(job).set(0);
             }
         }
 
         let (mut spent, mut clock) = (0, os::now_us());
-        let running = |job: usize| schedule.jobs[job].1.load(Relaxed);
-        for job in [0, 1].into_iter().cycle().take_while(|_| running(0) || running(1)) {
+        let turns = jobs.into_iter().cycle().take_while(|_| schedule.rounds.iter().any(is_running));
+        for (job, round) in turns.filter(|(_, round)| is_running(round)) {
             let step = match job {
-                _ if !running(job) => continue,
-                0 => self.survey_step(&schedule.survey, Purpose::Upkeep(now as u32)),
-                _ => self.purge_step(now as u32),
+                Job::Survey => self.survey_step(&schedule.survey, Purpose::Upkeep(now as u32)),
+                Job::Purge => self.purge_step(now as u32),
             };
             if step.is_none() {
-                schedule.jobs[job].1.store(false, Relaxed);
-                schedule.rounds.add(job);
+                round.is_running.store(false, Relaxed);
             }
             let took = os::now_us().saturating_sub(clock);
             clock += took;
@@ -98,8 +99,8 @@ impl Pool {
             }
         }
 
-        let next =
-            |job: usize| if running(job) { 0 } else { schedule.jobs[job].0.load(Relaxed) + round };
-        schedule.due.store(next(0).min(next(1)).max(now + u64::from(REST_MS)), Relaxed);
+        let next = |it: &Round| if is_running(it) { 0 } else { it.began.load(Relaxed) + period };
+        let next = next(&schedule.rounds[0]).min(next(&schedule.rounds[1]));
+        schedule.due.store(next.max(now + u64::from(REST_MS)), Relaxed);
     }
 }

@@ -110,7 +110,7 @@ impl HeldSlab {
 
     /// Lets go in the middle of a sweep.
     pub fn give_up(self) {
-        self.state().shut();
+        self.state().mark_changed();
         self.go_home();
     }
 
@@ -215,14 +215,20 @@ impl Home {
         self.pop_changed().or_else(|| self.pop_settled())
     }
 
-    /// The turn by whose end every slab that is in the changed queue now has been popped.
-    pub fn next_turn(&self) -> u32 {
-        self.changed.turn().wrapping_add(1)
+    /// Takes any slab for another heap. Unlike [`Home::pop`] it never puts one back, which could leave a
+    /// slab in a heap that upkeep has unlisted meanwhile.
+    pub fn pop_for_adoption(&self) -> Option<HeldSlab> {
+        popped(self.changed.pop_any()).or_else(|| self.pop_settled())
     }
 
-    /// Takes a slab that upkeep has to look at, but starts no turn of the changed queue after `last`.
-    pub fn pop_for_upkeep(&self, last: u32) -> Option<HeldSlab> {
-        let disturbed = || self.settled.pop_until(self.disturbed_until.load(Relaxed));
-        popped(self.changed.pop_until(last).or_else(disturbed))
+    /// For each of the two queues, the turn by whose end every slab that is there now has been popped.
+    pub fn next_turns(&self) -> [u32; 2] {
+        [self.changed.turn().wrapping_add(1), self.settled.turn().saturating_add(1)]
+    }
+
+    /// Takes a slab that upkeep has to look at, but starts no turn of either queue after the given one.
+    pub fn pop_for_upkeep(&self, [changed, settled]: [u32; 2]) -> Option<HeldSlab> {
+        let disturbed = || self.settled.pop_until(self.disturbed_until.load(Relaxed).min(settled));
+        popped(self.changed.pop_until(changed).or_else(disturbed))
     }
 }

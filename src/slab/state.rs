@@ -6,7 +6,7 @@
 //! | Flag       | Where the slab is   | What the next free does besides setting its marker      |
 //! |------------|---------------------|---------------------------------------------------------|
 //! | `OPEN`     | held, or queued     | clears the flag, so that the holder sees a change       |
-//! | `PARKED`   | nowhere: it is full | clears the flag, and so holds the slab; sends it home   |
+//! | `PARKED`   | nowhere: used up    | clears the flag, and so holds the slab; sends it home   |
 //! | `SETTLED`  | in a settled queue  | clears the flag, and tells the home to look there again |
 //! | `TICKS`    | anywhere            | reads the clock, and leaves the flag set                |
 //! | a [`Hook`] | in a ring           | whatever the ring needs                                 |
@@ -122,13 +122,13 @@ impl State {
         self.word.swap(keeper | OPEN, Relaxed);
     }
 
-    /// The holder asks to hear of frees. Returns whether it had not asked, or has heard of one since.
+    /// The holder sets `OPEN`. Returns whether it was clear, as it is after a reported free.
     pub(super) fn reopen(&self) -> bool {
         self.get().0 & OPEN == 0 && self.word.fetch_or(OPEN, Relaxed) & OPEN == 0
     }
 
     /// The holder stops asking, so that the slab counts as changed.
-    pub(super) fn shut(&self) {
+    pub(super) fn mark_changed(&self) {
         self.word.fetch_and(!(OPEN | SETTLED), Relaxed);
     }
 
@@ -152,7 +152,8 @@ impl State {
         self.word.try_update(AcqRel, Relaxed, next).is_ok()
     }
 
-    /// The latest state. A report that this misses sees all that the caller has done so far.
+    /// Reads the latest state, by a write that changes nothing. So a later report sees all that the caller
+    /// has done so far.
     pub(super) fn publish(&self) -> Seen {
         Seen(self.word.fetch_add(0, Release))
     }

@@ -79,7 +79,7 @@ impl<T: Node> Stack<T> {
 ///
 /// Pushes go to one stack while pops empty the other. Then the two change places, which starts the
 /// next turn. So a node that is pushed in one turn is popped in the next. A node is safe on either
-/// stack, so a stale turn does no harm. Pops and turns are Release, and looks at them Acquire, only
+/// stack, so a stale turn can only delay it. Pops and turns are Release, and looks at them Acquire, only
 /// so that a thread which finds both stacks empty has not missed a node on its way between them.
 pub struct Queue<T> {
     stacks: [Stack<T>; 2],
@@ -136,7 +136,8 @@ impl<T: Node> Queue<T> {
         self.pop_until(self.turn().wrapping_add(u32::MAX / 4))
     }
 
-    /// Takes a node, and not the one pushed last if there is another.
+    /// Takes a node, and not the one pushed last if there is another, since that has had the least time
+    /// to gather free slots. It may pop two nodes and push one back.
     pub fn pop(&self) -> Option<&'static T> {
         let turn = self.turn();
         let node = self.pop_any()?;

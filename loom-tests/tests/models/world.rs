@@ -19,7 +19,7 @@ pub const FOUR: Class = Class::at(0);
 
 /// Leases a heap.
 pub fn lease(pool: &'static Pool) -> &'static Heap {
-    pool.heaps.lease().or_else(|| pool.lease_new()).unwrap()
+    pool.heaps.lease().or_else(|| pool.heaps.lease_new(&pool.supply)).unwrap()
 }
 
 /// A thread that stays inside its heap until it exits. Entering is a full fence under loom, which would

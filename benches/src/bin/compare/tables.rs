@@ -69,7 +69,7 @@ fn section(group: &[Measured]) -> (&'static str, Vec<Table>) {
 fn table(corner: &str, columns: impl IntoIterator<Item = impl ToString>) -> Table {
     let columns = columns.into_iter().map(|column| column.to_string());
     let mut table = Table::new();
-    table.load_preset(presets::ASCII_MARKDOWN);
+    table.load_style(presets::ASCII_MARKDOWN);
     table.set_header(row(corner, columns));
     table
 }

@@ -77,7 +77,7 @@ impl Row {
 pub fn print_table(rows: &[Row]) -> Result<()> {
     let mut table = Table::new();
     table
-        .load_preset(presets::ASCII_MARKDOWN)
+        .load_style(presets::ASCII_MARKDOWN)
         .set_header(COLUMNS)
         .add_rows(rows.iter().map(Row::cells));
     for column in table.column_iter_mut().skip(3) {
