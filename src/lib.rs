@@ -30,9 +30,6 @@ mod heap;
 #[cfg(not(granule_fallback))]
 mod reclaim;
 
-#[cfg_attr(granule_fallback, allow(dead_code))]
-mod gate;
-
 #[cfg(not(granule_fallback))]
 mod ring;
 

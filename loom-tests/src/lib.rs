@@ -26,9 +26,6 @@ pub mod heap;
 #[path = "../../src/reclaim/mod.rs"]
 pub mod reclaim;
 
-#[path = "../../src/gate.rs"]
-pub mod gate;
-
 #[path = "../../src/ring/mod.rs"]
 pub mod ring;
 

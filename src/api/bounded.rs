@@ -3,8 +3,7 @@
 use super::boxed::Box;
 use super::ring::Full;
 use crate::config::MEDIUM_MAX;
-use crate::gate::MAX_PLACES;
-use crate::global::{self, RawBounded};
+use crate::global::{self, MAX_PLACES, RawBounded};
 use crate::types::{Limit, RingError};
 use core::alloc::Layout;
 use core::fmt;
@@ -69,24 +68,24 @@ impl<T> BoundedRing<T> {
 
     /// The most objects that can be alive at once.
     pub fn capacity(&self) -> usize {
-        self.raw.gate().places()
+        self.raw.semaphore().places()
     }
 
     /// The objects that are alive, and the places handed to waiters that have yet to run. It may
     /// include objects that are dropped during the call.
     pub fn in_use(&self) -> usize {
-        self.raw.gate().in_use()
+        self.raw.semaphore().in_use()
     }
 
     /// Moves `value` into the ring, or gives it back if the ring is full. It never overtakes a
     /// waiter.
     #[inline(always)]
     pub fn try_alloc(&self, value: T) -> Result<Box<T>, Full<T>> {
-        if !self.raw.gate().try_enter() {
+        if !self.raw.semaphore().try_enter() {
             return Err(Full(value));
         }
         // SAFETY: we have just taken a place.
-        Ok(unsafe { self.place(value) })
+        Ok(unsafe { self.fill_slot(value) })
     }
 
     /// Moves `value` into the ring, once there is room for it and for all who waited before.
@@ -105,25 +104,25 @@ impl<T> BoundedRing<T> {
     /// ```
     #[inline(always)]
     pub async fn alloc(&self, value: T) -> Box<T> {
-        self.raw.gate().enter().await;
+        self.raw.semaphore().enter().await;
         // SAFETY: we have just taken a place.
-        unsafe { self.place(value) }
+        unsafe { self.fill_slot(value) }
     }
 
     /// Like [`BoundedRing::alloc`], but puts the thread to sleep. Do not call it from a task.
     #[inline(always)]
     pub fn blocking_alloc(&self, value: T) -> Box<T> {
-        if !self.raw.gate().try_enter() {
+        if !self.raw.semaphore().try_enter() {
             wait(&self.raw);
         }
         // SAFETY: we have just taken a place.
-        unsafe { self.place(value) }
+        unsafe { self.fill_slot(value) }
     }
 
     /// # Safety
     /// The caller has taken a place, and gives it to the box.
     #[inline(always)]
-    unsafe fn place(&self, value: T) -> Box<T> {
+    unsafe fn fill_slot(&self, value: T) -> Box<T> {
         loop {
             // SAFETY: the ring was built for this layout, and we have a place for the slot.
             match unsafe { global::ring_alloc(self.raw.ring(), Layout::new::<T>()) } {
@@ -148,7 +147,7 @@ fn wait(ring: &RawBounded) {
     }
 
     let waker = Waker::from(Arc::new(Sleeper(thread::current())));
-    let mut enter = pin!(ring.gate().enter());
+    let mut enter = pin!(ring.semaphore().enter());
     while enter.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
         thread::park();
     }

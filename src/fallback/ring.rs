@@ -4,14 +4,15 @@
 //! no lock: they cannot miss a live slot, since they were set before it was handed out and stay
 //! until it is back. A match may be stale, and so is confirmed under the entry's lock.
 
+use super::semaphore::Semaphore;
 use super::slots::Slots;
-use crate::gate::{Arc, Gate, contain};
+use super::wakers::contain;
 use crate::types::{Limit, RingError, RingStats};
 use core::alloc::Layout;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 static FIRST: AtomicPtr<Entry> = AtomicPtr::new(ptr::null_mut());
 
@@ -27,7 +28,7 @@ struct Entry {
 /// A ring, or the slots of a dropped one whose boxes live on.
 struct Tenant {
     slots: Slots,
-    gate: Option<Arc<Gate<()>>>,
+    semaphore: Option<Arc<Semaphore<()>>>,
     is_dropped: bool,
 }
 
@@ -90,12 +91,12 @@ pub unsafe fn free(addr: usize) -> bool {
         if let Some(tenant) = guard.as_mut().filter(|tenant| tenant.slots.span().contains(&addr)) {
             // SAFETY: an allocation in this span is one of the slots, and the caller gives it up.
             unsafe { tenant.slots.put(addr) };
-            let gate = tenant.gate.clone();
+            let semaphore = tenant.semaphore.clone();
             entry.unlock(guard);
-            if let Some(gate) = gate {
-                gate.leave();
+            if let Some(semaphore) = semaphore {
+                semaphore.leave();
                 // If the ring has gone meanwhile, this drops the wakers of leaked futures.
-                contain(|| drop(gate));
+                contain(|| drop(semaphore));
             }
             return true;
         }
@@ -119,13 +120,13 @@ impl RawRing {
 
 impl Drop for RawRing {
     fn drop(&mut self) {
-        // The gate may hold the waker of a leaked future, which must not be dropped under the lock.
-        let gate = self.with(|tenant| {
+        // The semaphore may hold the waker of a leaked future, which must not be dropped under the lock.
+        let semaphore = self.with(|tenant| {
             tenant.is_dropped = true;
-            tenant.gate.take()
+            tenant.semaphore.take()
         });
         self.0.unlock(self.0.lock());
-        drop(gate);
+        drop(semaphore);
     }
 }
 
@@ -135,12 +136,12 @@ pub fn new_ring(layout: Layout, objects: usize, limit: Limit) -> Result<RawRing,
     let (entry, mut tenant) = Entry::vacant();
     entry.start.store(slots.span().start, Relaxed);
     entry.end.store(slots.span().end, Relaxed);
-    *tenant = Some(Tenant { slots, gate: None, is_dropped: false });
+    *tenant = Some(Tenant { slots, semaphore: None, is_dropped: false });
     Ok(RawRing(entry))
 }
 
-/// A ring with a slot for each place in its gate. A free gives up a place.
-pub struct RawBounded(RawRing, Arc<Gate<()>>);
+/// A ring with a slot for each place in its semaphore. A free gives up a place.
+pub struct RawBounded(RawRing, Arc<Semaphore<()>>);
 
 impl RawBounded {
     /// The slots, each of which is for a caller that has taken a place.
@@ -149,23 +150,23 @@ impl RawBounded {
     }
 
     /// The places.
-    pub fn gate(&self) -> &Gate<()> {
+    pub fn semaphore(&self) -> &Semaphore<()> {
         &self.1
     }
 }
 
 /// Builds a bounded ring for a layout that has a class.
 pub fn new_bounded(layout: Layout, objects: usize, limit: Limit) -> Result<RawBounded, RingError> {
-    let (ring, gate) = (new_ring(layout, objects, limit)?, Arc::new(Gate::new(objects)));
-    ring.with(|tenant| tenant.gate = Some(Arc::clone(&gate)));
-    Ok(RawBounded(ring, gate))
+    let (ring, semaphore) = (new_ring(layout, objects, limit)?, Arc::new(Semaphore::new(objects)));
+    ring.with(|tenant| tenant.semaphore = Some(Arc::clone(&semaphore)));
+    Ok(RawBounded(ring, semaphore))
 }
 
 /// Hands out the ring's next free slot.
 ///
 /// # Safety
 /// The ring was built for this layout. If it is a bounded ring's, the caller has taken a place in
-/// that ring's gate, which goes with the slot.
+/// that ring's semaphore, which goes with the slot.
 pub unsafe fn ring_alloc(ring: &RawRing, _: Layout) -> Option<NonNull<u8>> {
     ring.with(|tenant| tenant.slots.take())
 }

@@ -21,6 +21,7 @@ mod slow;
 mod thread;
 mod tick;
 
+pub use crate::ring::semaphore::MAX_PLACES;
 pub use crate::ring::{RawBounded, RawRing};
 pub use bulk::{alloc_bulk, dealloc_bulk};
 pub use control::*;

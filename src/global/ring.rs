@@ -16,7 +16,7 @@ use core::ptr::NonNull;
 ///
 /// # Safety
 /// The ring was built for this layout. If it is a bounded ring's, the caller has taken a place in
-/// that ring's gate, which goes with the slot.
+/// that ring's semaphore, which goes with the slot.
 #[inline(always)]
 pub unsafe fn ring_alloc(ring: &RawRing, layout: Layout) -> Option<NonNull<u8>> {
     let class = Class::of(layout)?;

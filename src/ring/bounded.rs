@@ -1,30 +1,30 @@
-//! The untyped bounded ring: a ring behind a gate.
+//! The untyped bounded ring: a ring behind a semaphore.
 //!
-//! Its slabs have the `COUNTED` flag, and point to the gate, for as long as any slot in them is
-//! live. A free sets its marker before it gives up its place, so whoever has a place has a slot.
+//! Its slabs have the flag [`Hook::Counted`], and point to the semaphore, for as long as any slot in
+//! them is live. A free sets its marker before it gives up its place, so whoever has a place has a slot.
 
+use super::semaphore::Semaphore;
 use super::{RawRing, Slabs};
-use crate::gate::{Arc, Gate};
 use crate::slab::{Hook, Slot};
-use crate::sys::sync::Relaxed;
+use crate::sys::sync::{Arc, Relaxed};
 
-/// A ring whose frees each give up a place in a gate.
+/// A ring whose frees each give up a place in a semaphore.
 pub struct RawBounded {
     ring: RawRing,
-    gate: Arc<Gate<Slabs>>,
+    semaphore: Arc<Semaphore<Slabs>>,
 }
 
 impl RawBounded {
-    /// Puts a gate in front of an unused ring, whose plan is [`Plan::bounded`](super::Plan::bounded)
+    /// Puts a semaphore in front of an unused ring, whose plan is [`Plan::bounded`](super::Plan::bounded)
     /// for `objects`.
     pub fn new(ring: RawRing, objects: usize) -> RawBounded {
         assert!(ring.watch.is_none() && ring.turns.is_unused());
-        let gate = Arc::new(Gate::new(objects));
+        let semaphore = Arc::new(Semaphore::new(objects));
         for state in ring.slabs.states() {
-            state.ring.store(Arc::as_ptr(&gate).cast_mut().cast(), Relaxed);
+            state.ring.store(Arc::as_ptr(&semaphore).cast_mut().cast(), Relaxed);
             state.hook(Hook::Counted);
         }
-        RawBounded { ring, gate }
+        RawBounded { ring, semaphore }
     }
 
     /// The slots, each of which is for a caller that has taken a place.
@@ -35,27 +35,27 @@ impl RawBounded {
 
     /// The places.
     #[inline(always)]
-    pub fn gate(&self) -> &Gate<Slabs> {
-        &self.gate
+    pub fn semaphore(&self) -> &Semaphore<Slabs> {
+        &self.semaphore
     }
 
     /// Frees a slot, and gives up its place.
     ///
     /// # Safety
-    /// The slot's slab has the `COUNTED` flag.
+    /// The slot's slab has the flag [`Hook::Counted`].
     #[inline(never)]
     pub unsafe fn free(slot: Slot) {
-        let gate = slot.state().ring.load(Relaxed).cast();
+        let semaphore = slot.state().ring.load(Relaxed).cast();
         slot.mark();
-        // SAFETY: the slot was live when we read its slab's pointer, so that is the gate in which it had
-        // a place. The ring keeps the gate until it closes it.
-        unsafe { Gate::<Slabs>::leave_raw(gate) };
+        // SAFETY: the slot was live when we read its slab's pointer, so that is the semaphore in which it had
+        // a place. The ring keeps the semaphore until it closes it.
+        unsafe { Semaphore::<Slabs>::leave_raw(semaphore) };
     }
 }
 
 impl Drop for RawBounded {
-    /// The slabs that are in use stay with the gate, since a free into them will look for it.
+    /// The slabs that are in use stay with the semaphore, since a free into them will look for it.
     fn drop(&mut self) {
-        Gate::close(&self.gate, self.ring.take_used_slabs());
+        Semaphore::close(&self.semaphore, self.ring.take_used_slabs());
     }
 }

@@ -23,7 +23,7 @@ pub struct Lane {
     base: Cell<*mut u8>,
     /// How far past each of those to prefetch. Zero saves a branch, and asks for the slot itself.
     ahead: Cell<usize>,
-    /// Its place in the ring.
+    /// How far round the ring it has come.
     pub cursor: Cursor,
     /// Live slots that it has passed.
     pub stragglers: hint::AtomicU64,
@@ -152,9 +152,9 @@ impl Lanes {
         }
         // The registry picks the heap, so the wrong ones stay leased until the right one comes.
         let (mut leased, mut revoked) = ([None; HEAP_NUMBERS], None);
-        for place in &mut leased {
-            *place = heaps.lease();
-            let Some(heap) = place.filter(|heap| heap.number() != 0) else { break };
+        for entry in &mut leased {
+            *entry = heaps.lease();
+            let Some(heap) = entry.filter(|heap| heap.number() != 0) else { break };
             let lane = self.at(heap.number());
             if let Some(grant) = lane.grant.take() {
                 revoked = Some((grant, lane.take_run()));

@@ -4,7 +4,9 @@ mod bounded;
 mod cell;
 mod lanes;
 mod search;
+pub mod semaphore;
 mod turns;
+mod wakers;
 mod watch;
 
 pub use bounded::RawBounded;
@@ -13,10 +15,9 @@ use crate::class::Class;
 use crate::config::{
     GROUP, PREFETCH_BYTES, RING_GRANTS, RING_RUN_BYTES, SEARCH_CELLS, SLACK_DIVISOR,
 };
-use crate::gate::Arc;
 use crate::heap::{Heap, Registry};
 use crate::slab::{HeldSlab, Home, Hook, Slot, State};
-use crate::sys::sync::Relaxed;
+use crate::sys::sync::{Arc, Relaxed};
 use crate::types::RingStats;
 use cell::Cell;
 use core::ptr::NonNull;

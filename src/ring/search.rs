@@ -5,9 +5,8 @@ use super::cell::Miss;
 use super::lanes::Lane;
 use super::watch::Watch;
 use crate::config::PATROL;
-use crate::gate::Arc;
 use crate::slab::Run;
-use crate::sys::sync::Relaxed;
+use crate::sys::sync::{Arc, Relaxed};
 use core::ops::Range;
 
 /// Slots that a search has reserved.

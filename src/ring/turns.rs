@@ -10,7 +10,7 @@ use crate::config::{NEGLECT_LAPS, REST_EIGHTHS, SECTOR_CELLS, SECTORS};
 use crate::sys::sync::{Relaxed, hint};
 use crossbeam_utils::CachePadded;
 
-/// A lane's place in the ring: the next cell, and the end of that cell's sector.
+/// A lane's position in the ring: the next cell, and the end of that cell's sector.
 #[derive(Default)]
 pub struct Cursor {
     next: hint::AtomicUsize,

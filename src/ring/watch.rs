@@ -1,7 +1,7 @@
 //! Which slabs of a ring are worth a search, so that a full ring can refuse without one.
 //!
-//! A search puts a slab that it finds full to sleep: it clears the slab's bit, sets its `WATCHED`
-//! flag, and looks once more. The free that clears the flag sets its marker and then the bit.
+//! A search puts a slab that it finds full to sleep: it clears the slab's bit, sets its flag
+//! [`Hook::Watched`], and looks once more. The free that clears the flag sets its marker and then the bit.
 //! Setting the bit is Release and clearing it Acquire, so that last look sees the marker of any free
 //! whose bit it has cleared. A free that read the flags before the slab fell asleep, and sets its
 //! marker after the look, goes unnoticed (rule 10) until the slab's next free or the ring's patrol.
@@ -9,10 +9,9 @@
 //! A set flag owns one count of the watch's `Arc`, which goes to whoever clears the flag. So a free
 //! can finish while the ring is dropped.
 
-use crate::gate::Arc;
 use crate::slab::{Hook, Slot, State};
 use crate::sys::bits::{low_bits, ones};
-use crate::sys::sync::{Acquire, AtomicU64, Gauge, Relaxed, Release};
+use crate::sys::sync::{Acquire, Arc, AtomicU64, Gauge, Relaxed, Release};
 
 /// A bit for each slab of a ring, which is set while the slab is awake.
 pub struct Watch {

@@ -3,7 +3,7 @@
 
 pub use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 pub use shim::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
-pub use shim::{Cell, light_fence};
+pub use shim::{Arc, Cell, light_fence};
 
 /// Atomics for statistics and hints. Safety never rests on their values, so loom need not explore them.
 pub mod hint {
@@ -17,6 +17,7 @@ mod shim {
     pub use core::sync::atomic;
     #[cfg(counted)]
     pub use counted_atomics as atomic;
+    pub use std::sync::Arc;
 
     pub use atomic as hint;
 
@@ -32,7 +33,7 @@ mod shim {
 mod shim {
     pub use core::sync::atomic as hint;
     pub use loom::cell::Cell;
-    pub use loom::sync::atomic;
+    pub use loom::sync::{Arc, atomic};
 
     pub fn light_fence() {
         atomic::fence(super::SeqCst);

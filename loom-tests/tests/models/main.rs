@@ -4,10 +4,10 @@
 //! is lost. `LOOM_MAX_PREEMPTIONS` deepens the search.
 
 mod bucket;
-mod gate;
 mod heaps;
 mod pages;
 mod ring;
+mod semaphore;
 mod slabs;
 mod supply;
 mod treiber;

@@ -1,6 +1,6 @@
 //! Rings: their cells, grants and watches, and the bounded ring's frees.
 
-use crate::gate::block_on;
+use crate::semaphore::block_on;
 use crate::world::{FOUR, Inside, Object, TWO, new_slab, race, with_pool, with_pool_briefly};
 use granule_loom_tests::class::Class;
 use granule_loom_tests::global::{fast, thread};
@@ -148,7 +148,7 @@ fn bounded(heap: &mut Inside, objects: usize) -> RawBounded {
 }
 
 fn wait_for_slot(pool: &Pool, ring: &RawBounded, heap: &Inside) -> Object {
-    block_on(ring.gate().enter());
+    block_on(ring.semaphore().enter());
     alloc(pool, ring.ring(), heap, TWO).expect("a place came without a slot")
 }
 
@@ -159,7 +159,7 @@ fn a_place_comes_with_a_slot() {
         let ring = bounded(&mut heap, 1);
         let object = wait_for_slot(pool, &ring, &heap);
         race(move || free(object, TWO), || free(wait_for_slot(pool, &ring, &heap), TWO));
-        assert_eq!(ring.gate().in_use(), 0);
+        assert_eq!(ring.semaphore().in_use(), 0);
         drop(ring);
         heap.exit();
     });

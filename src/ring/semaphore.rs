@@ -1,21 +1,23 @@
-//! The gate of a bounded ring: a fair semaphore whose places need no handle.
+//! A bounded ring's fair semaphore. A *place* is the right to have one object in the ring. Unlike the
+//! permit of other semaphores it needs no handle, since the object's address leads back here.
 //!
 //! Two wrapping counts, on lines of their own, say how many have entered and how many have left.
 //! While nobody waits, entering and leaving are one compare-and-swap each.
 //!
-//! 1. **A waiter diverts leavers.** Under the queue's lock, it sets [`DIVERTED`] in the very count
-//!    of leavers at which it found the gate full. So a leaver is either seen, or takes the lock.
-//! 2. **Places are handed over.** A diverted leaver gives its place to the oldest waiter by taking
-//!    that waiter out of the queue. The counts still say full, so no newcomer can overtake.
-//! 3. **No waker runs under the lock.** They are cloned, woken and dropped outside it. The queue's
-//!    own memory does come from the global allocator.
-//! 4. **A place keeps its gate alive.** [`Gate::close`] diverts leavers for good, and the last of
-//!    them drops the gate.
+//! - **A waiter diverts leavers.** Under the queue's lock, it sets [`DIVERTED`] in the very count
+//!   of leavers at which it found no place free. So a leaver is either seen, or takes the lock.
+//! - **Places are handed over.** A diverted leaver gives its place to the oldest waiter by taking
+//!   that waiter out of the queue. The counts still say full, so no newcomer can overtake.
+//! - **No waker runs under the lock.** They are cloned, woken and dropped outside it. The queue's
+//!   own memory does come from the global allocator.
+//! - **A place keeps its semaphore alive.** [`Semaphore::close`] diverts leavers for good, and the last
+//!   of them drops the semaphore.
 //!
 //! Leaving is Release and reading that count, or the copy of it, is Acquire. So whoever gets a place
 //! sees what its last holder did, such as setting a marker.
 
-use crate::config::{LINGER_LOOKS, LINGER_MISSES, LINGER_PAUSES, LINGER_RETRY, NESTED_WAKES};
+use super::wakers::{Wakes, contain, wake};
+use crate::config::{LINGER_LOOKS, LINGER_MISSES, LINGER_PAUSES, LINGER_RETRY};
 use core::mem;
 use core::pin::Pin;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -23,12 +25,10 @@ use core::task::{Context, Poll, Waker};
 use crossbeam_utils::CachePadded;
 #[cfg(loom)]
 use loom::sync;
-use std::collections::{BTreeMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::collections::BTreeMap;
 #[cfg(not(loom))]
 use std::sync;
-pub use sync::Arc;
-use sync::{Mutex, MutexGuard, atomic::AtomicUsize};
+use sync::{Arc, Mutex, MutexGuard, atomic::AtomicUsize};
 
 /// In the count of leavers: they have to take the lock. It changes only under the lock.
 const DIVERTED: usize = 1;
@@ -39,7 +39,7 @@ const ONE: usize = 2;
 pub const MAX_PLACES: usize = isize::MAX as usize / ONE;
 
 /// Admits a fixed number at a time. `K` is what it keeps alive once it is closed.
-pub struct Gate<K> {
+pub struct Semaphore<K> {
     entry: CachePadded<Entry>,
     left: CachePadded<AtomicUsize>,
     queue: Mutex<Queue<K>>,
@@ -51,7 +51,7 @@ struct Entry {
     entered: AtomicUsize,
     /// An earlier count of leavers, which spares most entries a look at the leavers' line.
     seen: AtomicUsize,
-    /// Callers that have found the gate full since one last got in by lingering. Only a hint.
+    /// Callers that have found no place free since one last got in by lingering. Only a hint.
     misses: core::sync::atomic::AtomicUsize,
 }
 
@@ -59,26 +59,28 @@ struct Queue<K> {
     /// By ticket, and so oldest first.
     waiters: BTreeMap<u64, Waker>,
     tickets: u64,
-    /// For each waker that is running, the thread that it began on.
-    waking: Vec<usize>,
-    /// Those that one of them has to run next.
-    later: VecDeque<Waker>,
-    /// The gate itself and what it keeps, from its closing until the last place is given up.
-    closed: Option<(Arc<Gate<K>>, K)>,
+    wakes: Wakes,
+    /// The semaphore itself and what it keeps, from its closing until the last place is given up.
+    closed: Option<(Arc<Semaphore<K>>, K)>,
 }
 
-impl<K> Gate<K> {
-    /// Makes a gate with at most [`MAX_PLACES`].
-    pub fn new(places: usize) -> Gate<K> {
+impl<K> AsMut<Wakes> for Queue<K> {
+    fn as_mut(&mut self) -> &mut Wakes {
+        &mut self.wakes
+    }
+}
+
+impl<K> Semaphore<K> {
+    /// Makes a semaphore with at most [`MAX_PLACES`].
+    pub fn new(places: usize) -> Semaphore<K> {
         let [entered, seen, left] = [0; 3].map(AtomicUsize::new);
-        Gate {
+        Semaphore {
             entry: CachePadded::new(Entry { room: places * ONE, entered, seen, misses: 0.into() }),
             left: CachePadded::new(left),
             queue: Mutex::new(Queue {
                 waiters: BTreeMap::new(),
                 tickets: 0,
-                waking: Vec::new(),
-                later: VecDeque::new(),
+                wakes: Wakes::default(),
                 closed: None,
             }),
         }
@@ -129,7 +131,7 @@ impl<K> Gate<K> {
     /// Takes a place, after all who began to wait earlier.
     #[inline(always)]
     pub fn enter(&self) -> Enter<'_, K> {
-        Enter { gate: self, ticket: None }
+        Enter { semaphore: self, ticket: None }
     }
 
     /// Spins briefly for a place, which is far cheaper than a sleep if another thread is about to
@@ -165,10 +167,8 @@ impl<K> Gate<K> {
                 queue.tickets += 1;
                 let ticket = queue.tickets;
                 queue.waiters.insert(ticket, waker);
-                // The free that wakes us may come when there is no memory to be had.
-                let wakes = queue.waiters.len();
-                queue.waking.reserve(wakes);
-                queue.later.reserve(wakes);
+                let waiting = queue.waiters.len();
+                queue.wakes.reserve(waiting);
                 return Some(ticket);
             }
         }
@@ -193,7 +193,7 @@ impl<K> Gate<K> {
         let mut queue = self.lock();
         let oldest = queue.waiters.first_key_value().map(|(&ticket, _)| ticket);
         if let Some(waker) = oldest.and_then(|ticket| self.remove(&mut queue, ticket)) {
-            return self.wake(queue, waker);
+            return wake(waker, queue, || self.lock());
         }
         self.left.fetch_add(ONE, Release);
         let closed = queue.closed.take_if(|_| self.in_use() == 0);
@@ -201,90 +201,55 @@ impl<K> Gate<K> {
         drop(closed);
     }
 
-    /// Wakes. A waker may drop its future, which wakes the next, and so on through the whole queue. So
-    /// that one queue cannot overflow the stack, a wake that is nested too deeply is left for one that
-    /// is running. The count is kept here and not by the thread, since a waker may end on another.
-    fn wake<'a>(&'a self, mut queue: MutexGuard<'a, Queue<K>>, waker: Waker) {
-        let thread = this_thread();
-        if queue.waking.iter().filter(|&&began_on| began_on == thread).count() >= NESTED_WAKES {
-            return queue.later.push_back(waker);
-        }
-        queue.waking.push(thread);
-        let mut next = Some(waker);
-        while let Some(waker) = next {
-            drop(queue);
-            contain(|| waker.wake());
-            queue = self.lock();
-            next = queue.later.pop_front();
-        }
-        if let Some(ours) = queue.waking.iter().position(|&began_on| began_on == thread) {
-            queue.waking.swap_remove(ours);
-        }
-    }
-
-    /// Like [`Gate::leave`], for a caller that has only its place to keep the gate alive. It takes
+    /// Like [`Semaphore::leave`], for a caller that has only its place to keep the semaphore alive. It takes
     /// no lock unless it is diverted.
     ///
     /// # Safety
-    /// The caller gives up a place in the gate, to which [`Arc::as_ptr`] gave this pointer. Whoever
-    /// made the `Arc` keeps it until it passes it to [`Gate::close`].
+    /// The caller gives up a place in the semaphore, to which [`Arc::as_ptr`] gave this pointer. Whoever
+    /// made the `Arc` keeps it until it passes it to [`Semaphore::close`].
     #[inline(always)]
-    pub unsafe fn leave_raw(gate: *const Gate<K>) {
-        // SAFETY: our place keeps the gate alive (rule 4), and we are done with it once the swap has
+    pub unsafe fn leave_raw(semaphore: *const Semaphore<K>) {
+        // SAFETY: our place keeps the semaphore alive, and we are done with it once the swap has
         // given the place up.
-        let left: &AtomicUsize = unsafe { &(*gate).left };
+        let left: &AtomicUsize = unsafe { &(*semaphore).left };
         let one_more = |left: usize| (left & DIVERTED == 0).then(|| left.wrapping_add(ONE));
         if left.try_update(Release, Relaxed, one_more).is_err() {
             // SAFETY: we still have our place, so the `Arc` is alive, and this adds an owner to it.
-            let gate = unsafe {
-                Arc::increment_strong_count(gate);
-                Arc::from_raw(gate)
+            let semaphore = unsafe {
+                Arc::increment_strong_count(semaphore);
+                Arc::from_raw(semaphore)
             };
-            Gate::leave_keeping_errno(gate);
+            Semaphore::leave_keeping_errno(semaphore);
         }
     }
 
     /// A free must leave `errno` alone, but waiting for the lock and running a waker can both set it.
     #[inline(never)]
-    fn leave_keeping_errno(gate: Arc<Gate<K>>) {
-        #[cfg(not(any(loom, granule_fallback)))]
-        crate::sys::os::keeping_errno(move || gate.leave());
-        #[cfg(any(loom, granule_fallback))]
-        gate.leave();
+    fn leave_keeping_errno(semaphore: Arc<Semaphore<K>>) {
+        cfg_select! {
+            any(loom, granule_fallback) => semaphore.leave(),
+            _ => crate::sys::os::keeping_errno(move || semaphore.leave()),
+        }
     }
 
-    /// Keeps the gate and `kept` until the last place is given up. Nobody may enter any more.
-    pub fn close(gate: &Arc<Gate<K>>, kept: K) {
-        let mut queue = gate.lock();
+    /// Keeps the semaphore and `kept` until the last place is given up. Nobody may enter any more.
+    pub fn close(semaphore: &Arc<Semaphore<K>>, kept: K) {
+        let mut queue = semaphore.lock();
         // Only a waiter that was leaked can still be here.
         let leaked = mem::take(&mut queue.waiters);
-        gate.left.fetch_or(DIVERTED, Relaxed);
-        if gate.in_use() > 0 {
-            queue.closed = Some((Arc::clone(gate), kept));
+        semaphore.left.fetch_or(DIVERTED, Relaxed);
+        if semaphore.in_use() > 0 {
+            queue.closed = Some((Arc::clone(semaphore), kept));
         }
         drop(queue);
         drop(leaked);
     }
 }
 
-/// A number that no other live thread has. It is not inlined, since a coroutine may change threads.
-#[inline(never)]
-fn this_thread() -> usize {
-    thread_local!(static BYTE: u8 = const { 0 });
-    BYTE.try_with(|byte| core::ptr::from_ref(byte).addr()).unwrap_or(0)
-}
-
-/// Runs a waker's code, and stops a panic there, as a free must.
-pub fn contain(foreign: impl FnOnce()) {
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(foreign)) {
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(mem::forget);
-    }
-}
-
 /// The wait for a place, which is the caller's once this is ready.
 #[must_use]
 pub struct Enter<'a, K> {
-    gate: &'a Gate<K>,
+    semaphore: &'a Semaphore<K>,
     /// Set while this is in the queue, or has been handed a place and does not know yet.
     ticket: Option<u64>,
 }
@@ -293,16 +258,16 @@ impl<K> Enter<'_, K> {
     /// Replaces the waker in the queue. Returns false if the wait is over.
     #[inline(never)]
     fn renew(&self, ticket: u64, mut waker: Waker) -> bool {
-        let mut queue = self.gate.lock();
+        let mut queue = self.semaphore.lock();
         queue.waiters.get_mut(&ticket).map(|old| mem::swap(old, &mut waker)).is_some()
     }
 
     /// Leaves the queue, or passes on the place that has been handed over.
     #[cold]
     fn cancel(&self, ticket: u64) {
-        let waker = self.gate.remove(&mut self.gate.lock(), ticket);
+        let waker = self.semaphore.remove(&mut self.semaphore.lock(), ticket);
         if waker.is_none() {
-            self.gate.leave();
+            self.semaphore.leave();
         }
     }
 }
@@ -313,8 +278,8 @@ impl<K> Future for Enter<'_, K> {
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         self.ticket = match self.ticket {
-            None if self.gate.try_enter() || self.gate.linger() => None,
-            None => self.gate.join(context.waker().clone()),
+            None if self.semaphore.try_enter() || self.semaphore.linger() => None,
+            None => self.semaphore.join(context.waker().clone()),
             Some(ticket) => self.renew(ticket, context.waker().clone()).then_some(ticket),
         };
         if self.ticket.is_none() { Poll::Ready(()) } else { Poll::Pending }

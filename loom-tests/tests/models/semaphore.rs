@@ -1,10 +1,10 @@
-//! The gate of a bounded ring. A lost wake-up shows as a deadlock.
+//! The semaphore of a bounded ring. A lost wake-up shows as a deadlock.
 
 use crate::world::{explore, lasting, race};
 use granule_loom_tests::config::NESTED_WAKES;
-use granule_loom_tests::gate::{Arc, Enter, Gate};
+use granule_loom_tests::ring::semaphore::{Enter, Semaphore};
 use loom::cell::Cell;
-use loom::sync::Notify;
+use loom::sync::{Arc, Notify};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -67,102 +67,102 @@ impl Drop for Uses {
     }
 }
 
-/// A gate whose places have all been taken.
-fn full(places: usize) -> Rc<Arc<Gate<Uses>>> {
-    let gate = Gate::new(places);
-    assert!((0..places).all(|_| gate.try_enter()) && !gate.try_enter());
-    Rc::new(Arc::new(gate))
+/// A semaphore whose places have all been taken.
+fn full(places: usize) -> Rc<Arc<Semaphore<Uses>>> {
+    let semaphore = Semaphore::new(places);
+    assert!((0..places).all(|_| semaphore.try_enter()) && !semaphore.try_enter());
+    Rc::new(Arc::new(semaphore))
 }
 
 /// Uses a place and gives it up, as the drop of a box does.
-fn leaver(gate: &Arc<Gate<Uses>>, uses: &Uses) -> impl FnOnce() + use<> {
-    let (gate, uses) = (Arc::as_ptr(gate), uses.clone());
+fn leaver(semaphore: &Arc<Semaphore<Uses>>, uses: &Uses) -> impl FnOnce() + use<> {
+    let (semaphore, uses) = (Arc::as_ptr(semaphore), uses.clone());
     move || {
         uses.add();
         drop(uses);
-        // SAFETY: each model has a place for each leaver, and keeps or closes the gate.
-        unsafe { Gate::leave_raw(gate) }
+        // SAFETY: each model has a place for each leaver, and keeps or closes the semaphore.
+        unsafe { Semaphore::leave_raw(semaphore) }
     }
 }
 
-fn assert_empty(gate: &Gate<Uses>) {
-    assert_eq!(gate.in_use(), 0);
-    assert!((0..gate.places()).all(|_| gate.try_enter()) && !gate.try_enter());
+fn assert_empty(semaphore: &Semaphore<Uses>) {
+    assert_eq!(semaphore.in_use(), 0);
+    assert!((0..semaphore.places()).all(|_| semaphore.try_enter()) && !semaphore.try_enter());
 }
 
 #[test]
 fn two_waiters_share_one_place() {
     explore(|| {
-        let (gate, uses) = (full(1), Uses::default());
+        let (semaphore, uses) = (full(1), Uses::default());
         let visit = || {
-            let (gate, leave) = (Rc::clone(&gate), leaver(&gate, &uses));
+            let (semaphore, leave) = (Rc::clone(&semaphore), leaver(&semaphore, &uses));
             move || {
-                block_on(gate.enter());
+                block_on(semaphore.enter());
                 leave();
             }
         };
-        race(visit(), || (leaver(&gate, &uses)(), visit()()));
-        assert_empty(&gate);
+        race(visit(), || (leaver(&semaphore, &uses)(), visit()()));
+        assert_empty(&semaphore);
     });
 }
 
 #[test]
 fn a_cancelled_waiter_loses_no_wake_up() {
     explore(|| {
-        let (gate, uses) = (full(1), Uses::default());
-        let mut first = Box::pin(gate.enter());
+        let (semaphore, uses) = (full(1), Uses::default());
+        let mut first = Box::pin(semaphore.enter());
         assert!(!Task::new(first.as_mut()).is_ready());
-        race(leaver(&gate, &uses), || {
-            let second = pin!(gate.enter());
+        race(leaver(&semaphore, &uses), || {
+            let second = pin!(semaphore.enter());
             let mut second = Task::new(second);
             assert!(!second.is_ready(), "it overtook the first");
             drop(first);
             second.finish();
-            leaver(&gate, &uses)();
+            leaver(&semaphore, &uses)();
         });
-        assert_empty(&gate);
+        assert_empty(&semaphore);
     });
 }
 
 #[test]
 fn a_place_that_a_cancelled_waiter_gives_up_is_ordered() {
     explore(|| {
-        let (gate, uses) = (full(1), Uses::default());
-        let (theirs, leave) = (Rc::clone(&gate), leaver(&gate, &uses));
+        let (semaphore, uses) = (full(1), Uses::default());
+        let (theirs, leave) = (Rc::clone(&semaphore), leaver(&semaphore, &uses));
         let cancel = move || {
             let mut waiter = Box::pin(theirs.enter());
             let is_ready = Task::new(waiter.as_mut()).is_ready();
             leave();
             assert!(!is_ready);
         };
-        race(cancel, || gate.try_enter().then(|| leaver(&gate, &uses)()));
-        assert_empty(&gate);
+        race(cancel, || semaphore.try_enter().then(|| leaver(&semaphore, &uses)()));
+        assert_empty(&semaphore);
     });
 }
 
 #[test]
 fn the_copy_of_the_count_orders_a_place_too() {
     explore(|| {
-        let (gate, uses) = (full(2), [Uses::default(), Uses::default()]);
-        let leavers = uses.each_ref().map(|uses| leaver(&gate, uses));
+        let (semaphore, uses) = (full(2), [Uses::default(), Uses::default()]);
+        let leavers = uses.each_ref().map(|uses| leaver(&semaphore, uses));
         let enter = || {
-            let (gate, first) = (Rc::clone(&gate), uses[0].clone());
+            let (semaphore, first) = (Rc::clone(&semaphore), uses[0].clone());
             // Whichever place it gets, the first leaver has gone.
-            move || gate.try_enter().then(|| first.0.get())
+            move || semaphore.try_enter().then(|| first.0.get())
         };
         race(move || leavers.map(|leave| leave()), || race(enter(), enter()));
     });
 }
 
 #[test]
-fn the_last_to_leave_drops_a_closed_gate() {
+fn the_last_to_leave_drops_a_closed_semaphore() {
     explore(|| {
-        let (gate, kept) = (Rc::into_inner(full(2)).unwrap(), Uses::default());
-        let (early, late) = (leaver(&gate, &kept), leaver(&gate, &Uses::default()));
+        let (semaphore, kept) = (Rc::into_inner(full(2)).unwrap(), Uses::default());
+        let (early, late) = (leaver(&semaphore, &kept), leaver(&semaphore, &Uses::default()));
         let alive = Rc::downgrade(&kept.0);
         race(early, move || {
-            Gate::close(&gate, kept);
-            drop(gate);
+            Semaphore::close(&semaphore, kept);
+            drop(semaphore);
             assert!(alive.strong_count() > 0);
             late();
         });
@@ -192,17 +192,17 @@ impl Wake for Quitter {
     }
 }
 
-/// loom runs all its threads on one real thread. So the gate counts their wakers together, and leaves one
+/// loom runs all its threads on one real thread. So the semaphore counts their wakers together, and leaves one
 /// thread's wake to the other, as it would for a coroutine that has moved.
 #[test]
 fn a_wake_that_is_put_off_is_not_lost() {
     explore(|| {
-        let gate: &'static Gate<()> = lasting(Gate::new(2));
-        assert!(gate.try_enter() && gate.try_enter());
+        let semaphore: &'static Semaphore<()> = lasting(Semaphore::new(2));
+        assert!(semaphore.try_enter() && semaphore.try_enter());
         let depth = std::sync::Arc::<Depth>::default();
         let join = |_| {
             let quitter = Quitter { wait: None.into(), depth: depth.clone() };
-            let (quitter, mut wait) = (std::sync::Arc::new(quitter), gate.enter());
+            let (quitter, mut wait) = (std::sync::Arc::new(quitter), semaphore.enter());
             let waker = Waker::from(quitter.clone());
             assert!(Pin::new(&mut wait).poll(&mut Context::from_waker(&waker)).is_pending());
             *quitter.wait.lock().unwrap() = Some(wait);
@@ -210,10 +210,10 @@ fn a_wake_that_is_put_off_is_not_lost() {
         };
         let quitters = Vec::from_iter((0..NESTED_WAKES + 1).map(join));
         // These two keep their places, so one thread's wakes can end while the other's have yet to begin.
-        let mut last = [gate.enter(), gate.enter()];
+        let mut last = [semaphore.enter(), semaphore.enter()];
         let mut tasks = last.each_mut().map(|wait| Task::new(Pin::new(wait)));
         assert!(tasks.iter_mut().all(|task| !task.is_ready()));
-        race(move || gate.leave(), || gate.leave());
+        race(move || semaphore.leave(), || semaphore.leave());
         assert!(quitters.iter().all(|it| it.wait.lock().unwrap().is_none()), "a wake was lost");
         assert_eq!(depth.most.load(Relaxed), NESTED_WAKES);
         tasks.into_iter().for_each(Task::finish);
