@@ -110,35 +110,24 @@ pub const BACKOFF: usize = 16;
 
 /// How far past each slot that it hands out a ring prefetches.
 pub const PREFETCH_BYTES: usize = 1 << 10;
-/// How often a thread tries again for a cell that another has claimed.
-pub const PATIENCE: usize = or_tiny(1024, 1);
+/// The most pauses for which a thread spins while another is about to give up a cell or a place.
+pub const SPIN_PAUSES: usize = or_tiny(512, 0);
 /// Heaps are numbered from one to below this, and later ones get zero. A ring has a lane for each.
 pub const HEAP_NUMBERS: usize = or_tiny(256, 4);
 /// How many threads can each hold a run of one ring: in a small ring, and in a large one.
 pub const RING_GRANTS: RangeInclusive<usize> = or_tiny(16, 2)..=64;
 /// The most bytes in such a run.
 pub const RING_RUN_BYTES: usize = 16 << 10;
-/// How often a caller looks for a place before it joins the queue.
-pub const LINGER_LOOKS: usize = or_tiny(16, 0);
-/// The pauses before each look, which let leavers keep their line and free several places.
+/// The pauses between two looks for a place, which let leavers keep their line and free several places.
 pub const LINGER_PAUSES: usize = 32;
-/// After this many callers in a row have had to join the queue, only one in [`LINGER_RETRY`] lingers.
-pub const LINGER_MISSES: usize = 4;
-/// See [`LINGER_MISSES`].
+/// Where spinning for a place never pays, one caller in this many still tries it. It is a power of two.
 pub const LINGER_RETRY: usize = 64;
 /// How deeply one ring's wakers may run inside each other.
 pub const NESTED_WAKES: usize = or_tiny(16, 1);
-/// A lane that is refused a grant takes this many single slots before it asks again.
-pub const ASK_EVERY: u16 = 1024;
 /// A ring with more cells than this is too long to search before each refusal.
 pub const SEARCH_CELLS: usize = 32;
 /// A bounded ring has one more slot for this many objects, so that its searches stay short.
 pub const SLACK_DIVISOR: usize = 8;
-/// The cells that each refusal by a watched ring looks at, in case a free went unnoticed. The models
-/// must do without.
-pub const PATROL: usize = or_tiny(4, 0);
-/// The most sectors in a ring.
-pub const SECTORS: usize = 64;
 /// The fewest cells in a sector. They share the cost of a turn, which writes to shared lines.
 pub const SECTOR_CELLS: usize = 4;
 /// A lane takes another's sector sooner than use its own again within this many eighths of a lap.

@@ -108,7 +108,9 @@ mod tests {
                 crate::global::checked::freeing(lost.addr().get(), layout);
                 crate::slab::free(lost.addr().get(), Class::of(layout).unwrap());
             }
-            assert_eq!((0..100).find_map(|_| take()), Some(lost));
+            // Each refusal looks at one more cell. A slab may end in a short one, hence the factor.
+            let refusals = 2 * slots.len() / crate::config::GROUP;
+            assert_eq!((0..refusals).find_map(|_| take()), Some(lost));
         }
         for slot in slots {
             // SAFETY: every slot is ours again.

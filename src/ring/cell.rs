@@ -5,7 +5,7 @@
 //! sees the markers that the last one cleared.
 
 use crate::class::Class;
-use crate::config::{GROUP, PATIENCE};
+use crate::config::{GROUP, SPIN_PAUSES};
 use crate::slab::{HeldSlab, Run, SlotGroup};
 use crate::sys::bits::low_bits;
 use crate::sys::sync::{Acquire, AtomicBool, Relaxed, Release};
@@ -75,7 +75,7 @@ impl Cell {
     #[cold]
     #[cfg_attr(loom, allow(clippy::reversed_empty_ranges, reason = "the models do not spin"))]
     fn claim_soon(&self) -> bool {
-        for _ in 1..PATIENCE {
+        for _ in 0..SPIN_PAUSES {
             core::hint::spin_loop();
             if !self.claimed.load(Relaxed) && self.claim() {
                 return true;

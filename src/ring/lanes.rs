@@ -6,7 +6,7 @@
 
 use super::turns::Cursor;
 use crate::class::Class;
-use crate::config::{ASK_EVERY, HEAP_NUMBERS};
+use crate::config::HEAP_NUMBERS;
 use crate::heap::{Bookmark, Heap, Registry};
 use crate::slab::Run;
 use crate::sys::prefetch;
@@ -31,6 +31,7 @@ pub struct Lane {
     pub overflows: hint::AtomicU64,
     /// Its index in [`Lanes::holders`], if it has a grant.
     grant: Cell<Option<u8>>,
+    /// The single slots that it has yet to take before it asks for a grant again.
     ask_in: Cell<u16>,
 }
 
@@ -136,7 +137,8 @@ impl Lanes {
         let fresh = self.granted.try_update(Relaxed, Relaxed, one_more).ok();
         let fresh = fresh.map(|grant| (grant as u8, Run::default()));
         let Some((grant, run)) = fresh.or_else(|| self.revoke(heaps)) else {
-            lane.ask_in.set(ASK_EVERY);
+            // Asking may look at every numbered heap. This pause spreads that to one for each slot.
+            lane.ask_in.set(HEAP_NUMBERS as u16);
             return None;
         };
         self.holders[usize::from(grant)].set(Some(heap));

@@ -4,7 +4,6 @@ use super::RawRing;
 use super::cell::Miss;
 use super::lanes::Lane;
 use super::watch::Watch;
-use crate::config::PATROL;
 use crate::slab::Run;
 use crate::sys::sync::{Arc, Relaxed};
 use core::ops::Range;
@@ -103,11 +102,14 @@ impl RawRing {
         None
     }
 
-    /// Looks at a few cells, and at the next few after the lane's next refusal.
+    /// Looks at one cell in case a free has gone unnoticed, and at the next after the lane's next refusal.
     fn patrol(&self, watch: &Watch, lane: &Lane, more: u64) -> Option<Found> {
-        let stops = self.cells.len().checked_div(PATROL)? + 1;
-        let first = lane.overflows.load(Relaxed) as usize % stops * PATROL;
-        let found = self.scan(first..self.cells.len().min(first + PATROL), more).ok()?;
+        // In a model this would hide a free that fails to wake its slab.
+        if cfg!(loom) {
+            return None;
+        }
+        let cell = lane.overflows.load(Relaxed) as usize % self.cells.len();
+        let found = self.scan(cell..cell + 1, more).ok()?;
         watch.wake(found.cell / self.plan.slab_cells);
         Some(found)
     }

@@ -17,7 +17,7 @@
 //! sees what its last holder did, such as setting a marker.
 
 use super::wakers::{Wakes, contain, wake};
-use crate::config::{LINGER_LOOKS, LINGER_MISSES, LINGER_PAUSES, LINGER_RETRY};
+use crate::config::{LINGER_PAUSES, LINGER_RETRY, SPIN_PAUSES};
 use core::mem;
 use core::pin::Pin;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -140,10 +140,11 @@ impl<K> Semaphore<K> {
     #[cfg_attr(loom, allow(clippy::reversed_empty_ranges, reason = "the models do not spin"))]
     fn linger(&self) -> bool {
         let misses = self.entry.misses.fetch_add(1, Relaxed);
-        if misses >= LINGER_MISSES && !misses.is_multiple_of(LINGER_RETRY) {
+        // The gap between callers that spin doubles with each failure, up to `LINGER_RETRY`.
+        if !misses.is_multiple_of(misses.min(LINGER_RETRY).next_power_of_two()) {
             return false;
         }
-        for _ in 0..LINGER_LOOKS {
+        for _ in 0..SPIN_PAUSES / LINGER_PAUSES {
             if self.left.load(Relaxed) & DIVERTED != 0 {
                 break;
             }

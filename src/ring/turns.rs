@@ -6,9 +6,12 @@
 //! changes hands if its user has neglected it, or if a lane would otherwise come back to its own
 //! too soon. So each lane's share follows its rate, and a lone lane uses every sector in order.
 
-use crate::config::{NEGLECT_LAPS, REST_EIGHTHS, SECTOR_CELLS, SECTORS};
+use crate::config::{NEGLECT_LAPS, REST_EIGHTHS, RING_GRANTS, SECTOR_CELLS};
 use crate::sys::sync::{Relaxed, hint};
 use crossbeam_utils::CachePadded;
+
+/// The most sectors in a ring: one for each lane that can hold a run.
+const SECTORS: usize = *RING_GRANTS.end();
 
 /// A lane's position in the ring: the next cell, and the end of that cell's sector.
 #[derive(Default)]
