@@ -147,12 +147,6 @@ pub const WORKER_AFTER: (usize, u64) = (4 << 20, 1000);
 /// The mean bytes between samples, if `GRANULE_OPTIONS` asks for dumps and has no `profile=`.
 #[cfg(feature = "profile")]
 pub const DUMP_SAMPLE_BYTES: usize = 512 << 10;
-/// Milliseconds between the background thread's checks for a dump that is due.
-#[cfg(feature = "profile")]
-pub const DUMP_POLL_MS: u64 = 200;
-/// The most milliseconds for which the thread that passes the soft limit waits for the dump.
-#[cfg(feature = "profile")]
-pub const DUMP_WAIT_MS: u64 = 2000;
 
 // The profiler
 
@@ -169,24 +163,16 @@ mod profiler {
     pub const PROFILE_FRAMES: usize = 1 << 20;
     /// The most executables and libraries that stacks pass through, over the life of the process.
     pub const PROFILE_MAPPINGS: usize = 1 << 12;
-    /// The most bytes in the paths and build ids of all those.
-    pub const PROFILE_MAPPING_BYTES: usize = 1 << 20;
     /// Threads that can each use a cache of unwinding rules at once. Any more unwind without one.
     pub const PROFILE_RULE_CACHES: usize = 8;
     /// Return addresses in one such cache. It is a prime, since functions start at round addresses.
     pub const PROFILE_CACHED_RULES: usize = 4093;
-    /// Lists of labelled samples. Beyond this many labels, some share a list.
-    pub const PROFILE_LABEL_LISTS: usize = 1 << 14;
-    /// The most slabs that hold sampled slots, which are called shelves.
-    pub const PROFILE_SHELVES: usize = 1 << 14;
+    /// The rows in each table of samples: the slabs that hold sampled slots, which are called shelves,
+    /// the buckets of sampled blocks, and the lists by label. It is a power of two.
+    pub const PROFILE_ROWS: usize = 1 << 14;
     /// A class gets another shelf once a search has found this many full.
     pub const PROFILE_SEARCHED_SHELVES: usize = 8;
-    /// Shelves that are looked at in a round of upkeep, to retire the empty ones.
-    pub const PROFILE_TIDIED_SHELVES: usize = 512;
-    /// Buckets in the table of sampled blocks. It is a power of two.
-    pub const PROFILE_BUCKETS: usize = 1 << 14;
-    /// Blocks in one bucket.
-    pub const PROFILE_BUCKET_CELLS: usize = super::or_tiny(8, 2);
-    /// The most milliseconds for which a fork waits for dumps to end, and then for samples.
-    pub const PROFILE_FORK_MS: u64 = 5000;
+    /// The most milliseconds for which a thread of the program waits for a dump: one that forks, or the
+    /// one that passes the soft limit. It may hold a lock that the dump needs.
+    pub const DUMP_WAIT_MS: u64 = 5000;
 }

@@ -1,16 +1,16 @@
 //! Sampled large and huge blocks. They stay where they are, and are known by address.
 
-use super::bucket::Bucket;
+use super::bucket::{Bucket, CELLS};
 use super::sample::{Sample, Seat};
-use crate::config::{PROFILE_BUCKET_CELLS, PROFILE_BUCKETS, SLAB};
+use crate::config::{PROFILE_ROWS, SLAB};
 
 // SAFETY: a bucket is atomic integers.
-static BUCKETS: [Bucket; PROFILE_BUCKETS] = unsafe { core::mem::zeroed() };
+static BUCKETS: [Bucket; PROFILE_ROWS] = unsafe { core::mem::zeroed() };
 
 /// Blocks are often evenly spaced, which this factor, 2<sup>32</sup> over the golden ratio, spreads best.
 #[inline]
 fn bucket_of(addr: usize) -> usize {
-    (((addr / SLAB) as u32).wrapping_mul(0x9e37_79b9) >> (32 - PROFILE_BUCKETS.ilog2())) as usize
+    (((addr / SLAB) as u32).wrapping_mul(0x9e37_79b9) >> (32 - PROFILE_ROWS.ilog2())) as usize
 }
 
 /// Ends the sample at `addr`, if there is one. The caller still owns that block.
@@ -20,7 +20,7 @@ pub fn forget(addr: usize) {
 }
 
 /// The last sample to be put in each cell of the buckets, and its size.
-pub struct Blocks([[(Sample, usize); PROFILE_BUCKET_CELLS]; PROFILE_BUCKETS]);
+pub struct Blocks([[(Sample, usize); CELLS]; PROFILE_ROWS]);
 
 impl Blocks {
     /// No blocks, which is all zeroes.

@@ -4,13 +4,16 @@
 //! block's owner empties it. It publishes nothing. Whatever hands a block to another thread, or its
 //! address to another block, also orders these stores.
 
-use crate::config::PROFILE_BUCKET_CELLS;
+use crate::config::LINE;
 use crate::sys::sync::{AtomicU64, Relaxed};
+
+/// The addresses in a bucket. Two are enough for a model to fill one.
+pub const CELLS: usize = if cfg!(loom) { 2 } else { LINE / size_of::<u64>() };
 
 /// One cache line of addresses. Zero is none.
 #[derive(Default)]
 #[repr(align(64))]
-pub struct Bucket([AtomicU64; PROFILE_BUCKET_CELLS]);
+pub struct Bucket([AtomicU64; CELLS]);
 
 impl Bucket {
     /// Adds the address of a block that the caller owns, and returns its cell if there was one to spare.
@@ -36,6 +39,6 @@ impl Bucket {
 
     /// The cells that held an address a moment ago.
     pub fn occupied(&self) -> impl Iterator<Item = usize> {
-        (0..PROFILE_BUCKET_CELLS).filter(|&cell| self.0[cell].load(Relaxed) != 0)
+        (0..CELLS).filter(|&cell| self.0[cell].load(Relaxed) != 0)
     }
 }

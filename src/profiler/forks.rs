@@ -54,7 +54,7 @@ impl Section {
 /// Has the system call the handlers below at each fork from now on.
 #[cfg(unix)]
 pub fn watch() {
-    use crate::config::PROFILE_FORK_MS;
+    use crate::config::DUMP_WAIT_MS;
     use core::sync::atomic::AtomicBool;
     use std::time::Instant;
 
@@ -63,7 +63,7 @@ pub fn watch() {
             state.fetch_add(FORK, Relaxed);
             let start = Instant::now();
             while !state.load(Acquire).is_multiple_of(FORK)
-                && start.elapsed() < Duration::from_millis(PROFILE_FORK_MS)
+                && start.elapsed() < Duration::from_millis(DUMP_WAIT_MS)
             {
                 thread::sleep(Duration::from_micros(1));
             }

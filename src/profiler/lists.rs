@@ -3,31 +3,30 @@
 //! A free tells the profiler nothing. So a dead sample stays in its list until a count passes it, or
 //! until its seat is taken.
 
+use super::bucket::CELLS;
 use super::sample::Seat;
-use crate::config::{
-    GROUP, PROFILE_BUCKET_CELLS, PROFILE_BUCKETS, PROFILE_LABEL_LISTS, PROFILE_SHELVES,
-};
+use crate::config::{GROUP, PROFILE_ROWS};
 
 // Nodes are numbered in this order: zero for none, the lists' heads, the slots' seats, the blocks' seats.
-const FIRST_SLOT: usize = 1 + PROFILE_LABEL_LISTS;
-const FIRST_BLOCK: usize = FIRST_SLOT + PROFILE_SHELVES * GROUP;
-const NODES: usize = FIRST_BLOCK + PROFILE_BUCKETS * PROFILE_BUCKET_CELLS;
+const FIRST_SLOT: usize = 1 + PROFILE_ROWS;
+const FIRST_BLOCK: usize = FIRST_SLOT + PROFILE_ROWS * GROUP;
+const NODES: usize = FIRST_BLOCK + PROFILE_ROWS * CELLS;
 
 fn head_of(label: u32) -> usize {
-    1 + label as usize % PROFILE_LABEL_LISTS
+    1 + label as usize % PROFILE_ROWS
 }
 
 fn node_of(seat: Seat) -> usize {
     match seat {
         Seat::Slot { row, slot } => FIRST_SLOT + row * GROUP + slot,
-        Seat::Block { bucket, cell } => FIRST_BLOCK + bucket * PROFILE_BUCKET_CELLS + cell,
+        Seat::Block { bucket, cell } => FIRST_BLOCK + bucket * CELLS + cell,
     }
 }
 
 fn seat_of(node: usize) -> Seat {
     match node.checked_sub(FIRST_BLOCK) {
         None => Seat::Slot { row: (node - FIRST_SLOT) / GROUP, slot: (node - FIRST_SLOT) % GROUP },
-        Some(n) => Seat::Block { bucket: n / PROFILE_BUCKET_CELLS, cell: n % PROFILE_BUCKET_CELLS },
+        Some(n) => Seat::Block { bucket: n / CELLS, cell: n % CELLS },
     }
 }
 

@@ -41,7 +41,7 @@ pub use labels::{Label, set_current_label};
 pub use symbols::Names;
 
 use crate::class::Class;
-use crate::config::{PROFILE_DEPTH, PROFILE_TIDIED_SHELVES};
+use crate::config::PROFILE_DEPTH;
 use crate::reclaim::Pool;
 use crate::sys::os;
 use crate::sys::sync::{Relaxed, hint::AtomicUsize};
@@ -173,25 +173,21 @@ pub fn forget_block(addr: usize) {
     }
 }
 
-/// Gives back every empty shelf.
-pub fn tidy(pool: &Pool) {
-    tidy_some(pool, usize::MAX);
-}
-
 /// Looks for empty shelves, once in a round of upkeep.
 #[inline]
 pub fn tick(pool: &Pool) {
     let round = pool.rounds();
     if TIDIED.load(Relaxed) != round && TIDIED.swap(round, Relaxed) != round {
-        tidy_some(pool, PROFILE_TIDIED_SHELVES);
+        tidy(pool);
     }
 }
 
+/// Gives back every empty shelf.
 #[cold]
-fn tidy_some(pool: &Pool, most: usize) {
+pub fn tidy(pool: &Pool) {
     if has_started() {
         at_work(|| {
-            with_tables(|tables| tables.shelves.tidy(&pool.supply, most));
+            with_tables(|tables| tables.shelves.tidy(&pool.supply));
             Some(())
         });
     }

@@ -6,7 +6,7 @@
 
 use super::sample::{Sample, Seat};
 use crate::class::{CLASSES, Class};
-use crate::config::{GROUP, PROFILE_SEARCHED_SHELVES, PROFILE_SHELVES};
+use crate::config::{GROUP, PROFILE_ROWS, PROFILE_SEARCHED_SHELVES};
 use crate::pages::{Supply, Want};
 use crate::reclaim::Pool;
 use crate::slab::{HeldSlab, SlotGroup};
@@ -17,21 +17,19 @@ use core::ptr::NonNull;
 /// Every shelf, in no order. The first `len` places of each array are in use.
 pub struct Shelves {
     len: usize,
-    /// The place that is next to be tidied.
-    untidy: usize,
     /// For each class, the place where its last search ended.
     searched: [usize; CLASSES],
     /// Each shelf's class again, where a search reads it quickly.
-    classes: [u8; PROFILE_SHELVES],
-    slabs: [Option<HeldSlab>; PROFILE_SHELVES],
+    classes: [u8; PROFILE_ROWS],
+    slabs: [Option<HeldSlab>; PROFILE_ROWS],
     /// Each shelf's row of `samples`. A shelf keeps its row when it changes places.
-    rows: [usize; PROFILE_SHELVES],
+    rows: [usize; PROFILE_ROWS],
     /// The place of each row: the inverse of `rows`.
-    places: [usize; PROFILE_SHELVES],
+    places: [usize; PROFILE_ROWS],
     /// The most that `len` has been. Only the places below it have been given a row.
     rows_used: usize,
     /// The last sample to be put in each slot.
-    samples: [[Sample; GROUP]; PROFILE_SHELVES],
+    samples: [[Sample; GROUP]; PROFILE_ROWS],
 }
 
 fn slots(slab: &HeldSlab) -> SlotGroup {
@@ -49,7 +47,6 @@ impl Shelves {
     pub const fn new() -> Shelves {
         Shelves {
             len: 0,
-            untidy: 0,
             searched: [0; _],
             classes: [0; _],
             slabs: [const { None }; _],
@@ -117,21 +114,17 @@ impl Shelves {
         (self.places[self.rows[a]], self.places[self.rows[b]]) = (a, b);
     }
 
-    /// Looks at up to `most` shelves, and retires the empty ones.
-    pub fn tidy(&mut self, supply: &Supply, most: usize) {
-        if most >= self.len {
-            self.untidy = 0;
-        }
-        for _ in 0..most.min(self.len) {
-            // Downwards, so that the shelf which fills a gap has been looked at already.
-            self.untidy = self.untidy.checked_sub(1).unwrap_or(usize::MAX).min(self.len - 1);
-            let place = &mut self.slabs[self.untidy];
-            if let Some(slab) = place.take_if(|slab| occupied(slab) == 0) {
-                *place = supply.retire(slab).err();
+    /// Retires the empty shelves. It reads one cache line of each of the others.
+    pub fn tidy(&mut self, supply: &Supply) {
+        // Downwards, so that the shelf which fills a gap has been looked at already.
+        for place in (0..self.len).rev() {
+            let shelf = &mut self.slabs[place];
+            if let Some(slab) = shelf.take_if(|slab| occupied(slab) == 0) {
+                *shelf = supply.retire(slab).err();
             }
-            if place.is_none() {
+            if shelf.is_none() {
                 self.len -= 1;
-                self.swap(self.untidy, self.len);
+                self.swap(place, self.len);
             }
         }
     }

@@ -6,7 +6,7 @@
 
 use super::parse;
 use crate::api::profile;
-use crate::config::{DUMP_POLL_MS, DUMP_SAMPLE_BYTES, DUMP_WAIT_MS};
+use crate::config::{DUMP_SAMPLE_BYTES, DUMP_WAIT_MS, ROUND_MS};
 use crate::global;
 use crate::sys::start::{self, signal};
 use core::sync::atomic::Ordering::Relaxed;
@@ -133,7 +133,8 @@ impl Dumps {
 
     /// How long the background thread may sleep, if the present period began at `since`.
     pub fn until_poll(&self, since: Instant) -> Duration {
-        let most = Duration::from_millis(DUMP_POLL_MS);
+        // It looks for the signal as often as upkeep looks for free memory.
+        let most = Duration::from_millis(ROUND_MS.into());
         match self.triggers.unwrap_or_default() {
             Triggers { period: Some(period), .. } => {
                 period.saturating_sub(since.elapsed()).min(most)

@@ -4,7 +4,7 @@
 //! [`SAMPLES`](crate::profiler::forks::SAMPLES).
 
 use super::loaded::Object;
-use crate::config::{PROFILE_MAPPING_BYTES, PROFILE_MAPPINGS};
+use crate::config::PROFILE_MAPPINGS;
 use core::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -43,7 +43,8 @@ struct Table {
     /// A mapping's number is its index plus one.
     records: [Record; PROFILE_MAPPINGS],
     bytes_used: usize,
-    bytes: [u8; PROFILE_MAPPING_BYTES],
+    /// Paths and build ids, end to end. Only the part in use is ever touched.
+    bytes: [u8; PROFILE_MAPPINGS * libc::PATH_MAX as usize],
 }
 
 fn table() -> MutexGuard<'static, Table> {
