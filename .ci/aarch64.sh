@@ -8,9 +8,9 @@ build_plugin
 # With a page size that is not the host's, any program crashes in qemu when it prints a backtrace.
 export RUST_BACKTRACE=0
 # The sweeps over sizes are slow under qemu, so each page size gets a part of them.
-QEMU_PAGESIZE=4096 core_tests --skip layouts::every_medium --skip layouts::borders --skip model::up_to
+QEMU_PAGESIZE=4096 core_tests --skip layouts::every_medium --skip layouts::borders --skip random::up_to
 # These do not depend on the page size.
 once=(--skip coroutines --skip library::)
-QEMU_PAGESIZE=16384 core_tests "${once[@]}" --skip layouts::every --skip layouts::borders --skip model::small --skip model::up_to_huge
-QEMU_PAGESIZE=65536 core_tests "${once[@]}" --skip layouts::every --skip model::small --skip model::up_to_large
+QEMU_PAGESIZE=16384 core_tests "${once[@]}" --skip layouts::every --skip layouts::borders --skip random::small --skip random::up_to_huge
+QEMU_PAGESIZE=65536 core_tests "${once[@]}" --skip layouts::every --skip random::small --skip random::up_to_large
 lint_target

@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 set_target x86_64-unknown-linux-gnu
 export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zsanitizer=address'
 export ASAN_OPTIONS=allocator_may_return_null=1
-cargo test -q --no-fail-fast -p granule --test checked --test api
+cargo test -q --no-fail-fast -p granule --test checked --test api --test model
 
 # LeakSanitizer, as a part of it and alone, follows pointers that only granule's memory holds.
 # The program is built by hand, so that the tests' dependencies need not be built a second time.

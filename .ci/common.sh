@@ -49,7 +49,7 @@ lint_target() { cargo clippy -q -p granule --all-features -- -D warnings; }
 # core_tests [LIBTEST ARGUMENT...]: the tests that mean the same under an emulator, which has
 # resident memory and an address space of its own.
 core_tests() {
-    cargo test -q --no-fail-fast -p granule --lib --test api --test host --test memory -- \
+    cargo test -q --no-fail-fast -p granule --lib --test api --test model --test host --test memory -- \
         --skip scenario:: --skip resident:: --skip retention:: --skip refusals:: "$@"
 }
 

@@ -4,8 +4,8 @@ source "$(dirname "$0")/common.sh"
 
 # The sweeps over sizes would test only the system's allocator.
 RUSTFLAGS='--cfg granule_fallback' cargo test -q --no-fail-fast --target-dir "$PREFIX/fallback" \
-    -p granule --features allocator-api2 --test api --config profile.test.opt-level=1 -- \
-    --skip layouts::every --skip layouts::borders --skip model::up_to
+    -p granule --features allocator-api2 --test api --test model --config profile.test.opt-level=1 -- \
+    --skip layouts::every --skip layouts::borders --skip random::up_to
 
 for target in wasm32-unknown-unknown aarch64-linux-android; do (
     if ! rustup target add $target; then

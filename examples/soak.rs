@@ -6,12 +6,13 @@
 //! shared table, so objects die on other threads and in later phases, while another thread trims.
 //! Some phases thin batches out, which leaves survivors beside purged pages. Throughout, a few
 //! threads sleep and wake, and every so often there is a lull in which only upkeep purges.
+//! Between phases, the whole heap is checked against granule's accounting equations.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Barrier, Mutex, RwLock};
 use std::time::{Duration, Instant};
-use std::{hint, mem, thread};
+use std::{env, hint, mem, thread};
 
 use clap::Parser;
 use fastrand::Rng;
@@ -38,6 +39,9 @@ const LULL_EVERY: usize = 20;
 const LULL: Duration = Duration::from_millis(1500);
 /// What may stay committed once everything is freed: segment headers and heap records.
 const LEFT_MIB: f64 = 2.0;
+
+/// A sleeper holds this for reading whenever it is awake.
+static AWAKE: RwLock<()> = RwLock::new(());
 
 struct Phase {
     threads: usize,
@@ -138,17 +142,33 @@ fn run(phase: &Phase, table: &[Mutex<Batch>], rng: &mut Rng) {
             granule::trim();
             thread::sleep(Duration::from_millis(5));
         }
+        // The end of the scope would not wait for them to give up their heaps.
+        workers.into_iter().for_each(|worker| worker.join().unwrap());
     });
 }
 
+/// Checks the accounting equations. No thread but the caller and the sleepers may be running.
+fn audit() {
+    // The options may have started a background thread.
+    if env::var_os("GRANULE_OPTIONS").is_none() {
+        let _all_asleep = AWAKE.write().unwrap();
+        // SAFETY: the lock keeps the sleepers out of granule, and every other thread has been joined.
+        assert_eq!(unsafe { granule::audit() }, Ok(()));
+    }
+}
+
 /// Holds objects while it sleeps, for long enough that others take what its heap has at hand.
-fn sleep_and_wake(mut rng: Rng, stop: &AtomicBool) {
+fn sleep_and_wake(mut rng: Rng, started: &Barrier, stop: &AtomicBool) {
+    let mut awake = AWAKE.read().unwrap();
+    started.wait();
     while !stop.load(Relaxed) {
         let held = [8, 128, 8192].map(|words| Batch::new(&mut rng, words));
         // Medium buffers that were just freed stay with the heap. The rare one is large or huge.
         let words = if rng.u8(..32) == 0 { 2 << 20 } else { 2048 };
         drop(Batch::new(&mut rng, words));
+        drop(awake);
         thread::sleep(Duration::from_millis(1 << rng.u8(..11)));
+        awake = AWAKE.read().unwrap();
         drop(held);
     }
 }
@@ -156,7 +176,7 @@ fn sleep_and_wake(mut rng: Rng, stop: &AtomicBool) {
 /// A thread that only frees thins out the whole table, and then this one allocates very little.
 fn lull(table: &[Mutex<Batch>], rng: &mut Rng) {
     let thin_all = || table.iter().for_each(|cell| cell.lock().unwrap().thin(rng));
-    thread::scope(|scope| _ = scope.spawn(thin_all));
+    thread::scope(|scope| scope.spawn(thin_all).join().unwrap());
     let start = Instant::now();
     while start.elapsed() < LULL {
         drop(hint::black_box(Box::new(start)));
@@ -182,7 +202,10 @@ fn cycles(duration: Duration) -> Vec<f64> {
         if history.len() % LULL_EVERY == WARM_UP {
             lull(&table, &mut rng);
         }
-        PHASES.iter().for_each(|phase| run(phase, &table, &mut rng));
+        for phase in &PHASES {
+            run(phase, &table, &mut rng);
+            audit();
+        }
         // The table is still full, so the same amount is live at this point of every cycle.
         let untrimmed = resident_mib();
         granule::trim();
@@ -199,10 +222,13 @@ fn cycles(duration: Duration) -> Vec<f64> {
 }
 
 fn main() {
+    static STARTED: Barrier = Barrier::new(SLEEPERS + 1);
     static STOP: AtomicBool = AtomicBool::new(false);
     let duration = Duration::from_secs(Arguments::parse().seconds);
-    let sleeper = |seed| thread::spawn(move || sleep_and_wake(Rng::with_seed(seed as u64), &STOP));
+    let sleeper =
+        |seed| thread::spawn(move || sleep_and_wake(Rng::with_seed(seed as u64), &STARTED, &STOP));
     let sleepers = Vec::from_iter((1..=SLEEPERS).map(sleeper));
+    STARTED.wait();
     let mut history = cycles(duration);
     STOP.store(true, Relaxed);
     sleepers.into_iter().for_each(|sleeper| sleeper.join().unwrap());
@@ -216,6 +242,7 @@ fn main() {
     assert!(late <= early + allowed, "resident memory crept");
 
     granule::trim();
+    audit();
     let left = granule::stats().committed_bytes as f64 / MIB;
     println!("committed once all is freed: {left:.1} MiB");
     assert!(left <= LEFT_MIB, "memory was lost");

@@ -5,7 +5,6 @@ mod bounded;
 mod boxed;
 mod collections;
 mod layouts;
-mod model;
 mod ring;
 #[cfg(feature = "serde")]
 mod serde;

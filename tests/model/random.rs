@@ -1,4 +1,5 @@
 //! Random operations against a model: live blocks never overlap, and keep their contents.
+//! granule's accounting equations hold throughout.
 
 use std::alloc::Layout;
 use std::collections::BTreeMap;
@@ -7,6 +8,13 @@ use std::thread;
 use fastrand::Rng;
 
 use crate::block::{Block, random_size};
+
+cases! {
+    small_sizes,
+    up_to_medium_sizes,
+    up_to_large_sizes,
+    up_to_huge_sizes,
+}
 
 /// The live blocks, and where each starts and ends.
 #[derive(Default)]
@@ -47,6 +55,9 @@ fn explore(seed: u64, steps: usize, max_log2: u32, most_live: usize) {
         if step % (steps / 16) == 0 {
             goal = rng.usize(..most_live);
         }
+        if step % (steps / 64) == 0 {
+            audit(seed, step);
+        }
         let align = 1 << if rng.u8(..8) == 0 { rng.u32(..=max_log2.min(17)) } else { rng.u32(..4) };
         let size = random_size(rng, max_log2);
         let (layout, stamp) = (Layout::from_size_align(size, align).unwrap(), rng.u16(..));
@@ -76,24 +87,29 @@ fn explore(seed: u64, steps: usize, max_log2: u32, most_live: usize) {
             _ => drop(model.remove(rng, 1)),
         }
     }
+    drop(model);
+    audit(seed, steps);
 }
 
-#[test]
+fn audit(seed: u64, step: usize) {
+    // SAFETY: the case has a process of its own, without granule's background thread, and has joined
+    // every thread that it started.
+    let verdict = unsafe { granule::audit() };
+    assert_eq!(verdict, Ok(()), "at step {step} with seed {seed}");
+}
+
 fn small_sizes() {
     (0..4).for_each(|seed| explore(seed, 100_000, 8, 30_000));
 }
 
-#[test]
 fn up_to_medium_sizes() {
     (4..8).for_each(|seed| explore(seed, 30_000, 16, 3000));
 }
 
-#[test]
 fn up_to_large_sizes() {
     (8..12).for_each(|seed| explore(seed, 8000, 22, 200));
 }
 
-#[test]
 fn up_to_huge_sizes() {
     (12..14).for_each(|seed| explore(seed, 2000, 26, 24));
 }
