@@ -16,24 +16,9 @@ need_packages() {
     "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
 }
 
-# from_conda FOLDER PACKAGE=VERSION...: unpacks conda-forge packages in $PREFIX/FOLDER.
-from_conda() {
-    [[ -d $PREFIX/$1 ]] || micromamba create -q -y -p "$PREFIX/$1" -c conda-forge --no-deps "${@:2}"
-}
-
-rust_version() { rustc -V | cut -d' ' -f2; }
-
-# Makes cargo build the standard library from source.
-build_std() {
-    export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std
-    rustup component add rust-src && return
-    from_conda src "rust-src=$(rust_version)"
-    export __CARGO_TESTS_ONLY_SRC_ROOT=$PREFIX/src/lib/rustlib/src/rust/library
-}
-
 # use_target TRIPLE [LINKER [RUNNER]]: makes cargo build for a target, and run tests through RUNNER.
 use_target() {
-    rustup target add "$1" || build_std
+    rustup -q target add "$1"
     set_target "$@"
 }
 

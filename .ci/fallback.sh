@@ -7,11 +7,7 @@ RUSTFLAGS='--cfg granule_fallback' cargo test -q --no-fail-fast --target-dir "$P
     -p granule --features allocator-api2 --test api --test model --config profile.test.opt-level=1 -- \
     --skip layouts::every --skip layouts::borders --skip random::up_to
 
-for target in wasm32-unknown-unknown aarch64-linux-android; do (
-    if ! rustup target add $target; then
-        from_conda $target "rust-std-$target=$(rust_version)"
-        export RUSTFLAGS="--sysroot $PREFIX/$target"
-    fi
-    set_target $target
+for target in wasm32-unknown-unknown aarch64-linux-android; do
+    use_target $target
     lint_target
-) done
+done

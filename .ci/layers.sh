@@ -6,9 +6,9 @@ allowed=
 status=0
 for layer in $(sed -n 's/^\(pub \)\?mod \([a-z_]*\);$/\2/p' src/lib.rs); do
     allowed+=${allowed:+|}$layer
-    # The fallback stands in for `process`. The public names are those of the top layer.
+    # The fallback stands in for `global`. The public names are those of the top layer.
     folders=$layer
-    [[ $layer != process ]] || folders+='|fallback'
+    [[ $layer != global ]] || folders+='|fallback'
     [[ $layer != api ]] || allowed+='|[A-Za-z_]+'
     files=$(find src -name '*.rs' ! -name '*_tests.rs' | grep -E "^src/($folders)(/|\.rs)")
     if grep -HnP "^(?!\s*//).*\bcrate::(?!($allowed)\b)" $files; then
