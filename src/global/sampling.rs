@@ -7,10 +7,11 @@
 
 use super::thread::pool;
 use crate::class::Class;
-use crate::heap::Meter;
+use crate::heap::{Meter, NextSample};
+use crate::profiler;
+use crate::slab;
 use crate::sys::os;
 use crate::types::Limit;
-use crate::{profiler, slab};
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
@@ -31,7 +32,7 @@ pub fn tidy() {
 /// has changed, this draws the next point.
 pub fn is_sample(meter: &Meter, size: usize) -> bool {
     let (mut next, total) = (meter.next_sample.get(), meter.total());
-    let draw = |from: u64, next: &mut crate::heap::NextSample| {
+    let draw = |from: u64, next: &mut NextSample| {
         let mut random = fastrand::Rng::with_seed(next.seed);
         next.at = from.saturating_add((-(1.0 - random.f64()).ln() * next.mean as f64) as u64);
         next.seed = random.get_seed();
@@ -39,7 +40,6 @@ pub fn is_sample(meter: &Meter, size: usize) -> bool {
     if next.mean != profiler::mean() {
         let place = core::ptr::from_ref(meter).addr() as u64;
         (next.mean, next.seed) = (profiler::mean(), fastrand::Rng::with_seed(place).u64(..));
-        meter.next_sample.set(next);
         next.seed ^= os::now_us();
         draw(total - size as u64, &mut next);
     }

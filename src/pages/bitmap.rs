@@ -110,8 +110,8 @@ impl SlabSet {
     /// The first slab from `from` on that is in the set, or that is not.
     fn next(&self, from: usize, member: bool) -> Option<usize> {
         let mut wanted = u32::MAX << (from % CHUNK_SLABS);
-        for chunk in from / CHUNK_SLABS..CHUNKS {
-            let bits = if member { self.0[chunk] } else { !self.0[chunk] };
+        for (chunk, &word) in self.0.iter().enumerate().skip(from / CHUNK_SLABS) {
+            let bits = if member { word } else { !word };
             let first = (bits & wanted).trailing_zeros() as usize;
             if first < CHUNK_SLABS {
                 return Some(chunk * CHUNK_SLABS + first);
@@ -133,7 +133,8 @@ mod tests {
             let mut edges: Vec<_> = (0..8).map(|_| random.usize(..=SEGMENT_SLABS)).collect();
             edges.sort_unstable();
             edges.dedup();
-            let ranges: Vec<_> = edges.chunks_exact(2).map(|pair| pair[0]..pair[1]).collect();
+            let ranges: Vec<_> =
+                edges.as_chunks::<2>().0.iter().map(|pair| pair[0]..pair[1]).collect();
             let mut set = SlabSet::default();
             for (chunk, mask) in ranges.iter().cloned().flat_map(pieces) {
                 set.0[chunk] |= mask;

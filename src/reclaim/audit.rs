@@ -22,8 +22,8 @@ impl Pool {
                 let is = |kind| {
                     segment.chunks[slab / CHUNK_SLABS].get(kind) >> (slab % CHUNK_SLABS) & 1 == 1
                 };
-                // SAFETY: the slabs of a segment lie in it.
                 let noted = |slab| {
+                    // SAFETY: the slabs of a segment lie in it.
                     unsafe { Header::class_at(segment.addr(slab), CLASSES) }.map(Class::index)
                 };
                 holds(
