@@ -13,29 +13,27 @@ mod dump;
 mod forks;
 mod labels;
 mod lists;
-#[cfg_attr(
-    all(
-        target_os = "linux",
-        target_pointer_width = "64",
-        any(target_arch = "x86_64", target_arch = "aarch64")
-    ),
-    path = "linux/mod.rs"
-)]
-#[cfg_attr(
-    not(all(
-        target_os = "linux",
-        target_pointer_width = "64",
-        any(target_arch = "x86_64", target_arch = "aarch64")
-    )),
-    path = "portable.rs"
-)]
-mod platform;
 mod pprof;
 mod sample;
 mod shelves;
 mod stacks;
 mod symbols;
 mod tables;
+
+cfg_select! {
+    all(
+        target_os = "linux",
+        target_pointer_width = "64",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ) => {
+        #[path = "linux/mod.rs"]
+        mod platform;
+    }
+    _ => {
+        #[path = "portable.rs"]
+        mod platform;
+    }
+}
 
 pub use labels::{Label, set_current_label};
 pub use symbols::Names;
@@ -47,6 +45,7 @@ use crate::sys::os;
 use crate::sys::sync::{Relaxed, hint::AtomicUsize};
 use crate::types::Limit;
 use core::cell::Cell;
+use core::mem::DropGuard;
 use core::ptr::NonNull;
 use sample::{Sample, Seat};
 use std::io;
@@ -94,17 +93,10 @@ fn has_started() -> bool {
 )]
 fn once_per_thread<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
-    struct Inside;
-    impl Drop for Inside {
-        fn drop(&mut self) {
-            let _ = IS_INSIDE.try_with(|is_inside| is_inside.set(false));
-        }
-    }
-
     if IS_INSIDE.try_with(|is_inside| is_inside.replace(true)) != Ok(false) {
         return None;
     }
-    let _inside = Inside;
+    let _inside = DropGuard::new((), |()| _ = IS_INSIDE.try_with(|is_inside| is_inside.set(false)));
     work()
 }
 

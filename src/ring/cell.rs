@@ -58,7 +58,7 @@ impl Cell {
         }
         let free = self.slots.free() & self.mask;
         // SAFETY: the flag gives us this cell's markers, and we have seen these free since.
-        let run = unsafe { self.slots.take(free & (more | free.wrapping_neg())) };
+        let run = unsafe { self.slots.take(free & more | free.isolate_lowest_one()) };
         self.claimed.store(false, Release);
         if free == 0 {
             return Err(Miss::Full);

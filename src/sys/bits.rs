@@ -10,7 +10,7 @@ pub fn low_bits(count: usize) -> u64 {
 #[inline(always)]
 pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
     core::iter::from_fn(move || {
-        let position = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        let position = bits.lowest_one()? as usize;
         bits &= bits - 1;
         Some(position)
     })
@@ -19,7 +19,7 @@ pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
 /// The longest ranges of adjacent set bits, lowest first.
 pub fn stretches(mut bits: u64) -> impl Iterator<Item = core::ops::Range<usize>> {
     core::iter::from_fn(move || {
-        let start = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        let start = bits.lowest_one()? as usize;
         let end = start + (bits >> start).trailing_ones() as usize;
         bits &= !low_bits(end);
         Some(start..end)

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
-use std::{iter, mem, panic, thread};
+use std::{assert_matches, iter, mem, panic, thread};
 
 use granule::{BoundedRing, Box, Full, RingError};
 
@@ -74,7 +74,7 @@ fn idle_and_exited_threads_take_no_room() {
 fn every_way_to_free_gives_the_place_back() {
     let ring = BoundedRing::new(200);
     let mut boxes = fill(&ring, [7_u64; 4]);
-    assert!(matches!(ring.try_alloc([8; 4]), Err(Full([8, ..]))));
+    assert_matches!(ring.try_alloc([8; 4]), Err(Full([8, ..])));
     Box::into_inner(boxes.pop().unwrap());
     drop(granule::unsize!(boxes.pop().unwrap(), [u64]));
     let copy = boxes[0].clone();

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
-use std::{iter, mem, thread};
+use std::{assert_matches, iter, mem, thread};
 
 use granule::{Box, Full, Ring, RingError};
 
@@ -56,7 +56,7 @@ fn a_full_ring_gives_the_value_back_or_uses_the_heap() {
     let ring = Ring::with_capacity(100);
     let mut boxes = fill(&ring, [0; 6]);
     let overflows = ring.stats().overflows;
-    assert!(matches!(ring.try_alloc([1; 6]), Err(Full([1, ..]))));
+    assert_matches!(ring.try_alloc([1; 6]), Err(Full([1, ..])));
     let spilled: Box<Message> = ring.alloc([2; 6]);
     assert_eq!(*spilled, [2; 6]);
     assert!(boxes.iter().all(|boxed| address(boxed) != address(&spilled)));
@@ -135,10 +135,10 @@ fn a_new_ring_is_not_taken_for_a_dropped_one() {
 #[test]
 fn impossible_rings_are_errors() {
     let error = Ring::<u64>::try_with_capacity(usize::MAX).err().unwrap();
-    assert!(matches!(error, RingError::CapacityOverflow));
+    assert_matches!(error, RingError::CapacityOverflow);
     assert!(error.to_string().contains("capacity"), "{error}");
     let error = Ring::<[u8; 1 << 20]>::try_with_capacity(1).err().unwrap();
-    assert!(matches!(error, RingError::TypeTooLarge));
+    assert_matches!(error, RingError::TypeTooLarge);
 }
 
 #[test]

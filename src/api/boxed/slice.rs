@@ -6,6 +6,7 @@ use crate::types::Limit;
 use core::alloc::Layout;
 use core::fmt;
 use core::marker::PhantomData;
+use core::mem::DropGuard;
 use core::ptr::NonNull;
 
 /// The [soft limit](crate::set_soft_limit) or the OS refused the memory for a boxed slice.
@@ -53,24 +54,19 @@ impl<T> Box<[T]> {
     /// # Safety
     /// The memory has the layout of `len` values.
     unsafe fn fill(memory: Memory, len: usize, mut values: impl Iterator<Item = T>) -> Box<[T]> {
-        /// The values written so far, which are dropped if the next one panics.
-        struct Prefix<T>(NonNull<T>, usize);
-
-        impl<T> Drop for Prefix<T> {
-            fn drop(&mut self) {
-                // SAFETY: these values are initialised, and nothing else owns them.
-                unsafe { NonNull::slice_from_raw_parts(self.0, self.1).drop_in_place() };
-            }
-        }
-
-        let mut prefix = Prefix(memory.0.cast::<T>(), 0);
-        while prefix.1 < len {
+        let first = memory.0.cast::<T>();
+        // If the iterator panics, the values that have been written are dropped.
+        let mut written = DropGuard::new(0, |written| {
+            // SAFETY: these values are initialised, and nothing else owns them.
+            unsafe { NonNull::slice_from_raw_parts(first, written).drop_in_place() }
+        });
+        while *written < len {
             let value = values.next().expect("the length is the iterator's");
             // SAFETY: the memory holds `len` values.
-            unsafe { prefix.0.add(prefix.1).write(value) };
-            prefix.1 += 1;
+            unsafe { first.add(*written).write(value) };
+            *written += 1;
         }
-        core::mem::forget(prefix);
+        DropGuard::dismiss(written);
         Box { ptr: NonNull::slice_from_raw_parts(memory.keep().cast(), len), owns: PhantomData }
     }
 }

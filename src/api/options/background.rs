@@ -38,10 +38,10 @@ impl Jobs {
     /// Starts the jobs, if there are any. The loader's call does this once.
     pub fn begin(self) {
         let jobs = JOBS.get_or_init(|| self);
-        #[cfg(feature = "profile")]
-        let has_dumps = jobs.dumps.begin(at_exit);
-        #[cfg(not(feature = "profile"))]
-        let has_dumps = false;
+        let has_dumps = cfg_select! {
+            feature = "profile" => jobs.dumps.begin(at_exit),
+            _ => false,
+        };
         if has_dumps || jobs.reclaimer.is_some() {
             start::stay_loaded();
             start::in_forked_children(forked);
@@ -51,10 +51,10 @@ impl Jobs {
 
     fn begin_in_process(&'static self, is_forked: bool) {
         // An idle child must answer a signal too, so dumps cannot wait for it to allocate.
-        #[cfg(feature = "profile")]
-        let is_polled = self.dumps.begin_in_process(is_forked);
-        #[cfg(not(feature = "profile"))]
-        let is_polled = false;
+        let is_polled = cfg_select! {
+            feature = "profile" => self.dumps.begin_in_process(is_forked),
+            _ => false,
+        };
         if is_polled || self.reclaimer.is_some() {
             start::watch_this_thread();
             if is_forked && !is_polled {

@@ -58,7 +58,7 @@ impl Triggers {
             } else if let Some(period) = parse::time(&word).filter(|period| !period.is_zero()) {
                 triggers.period.replace(period).is_some()
             } else {
-                let name = word.strip_prefix("sig").unwrap_or(&word);
+                let name = word.trim_prefix("sig");
                 let signal = parse::look_up(name, &signal::names()).ok_or(signal::EXPECTED)?;
                 triggers.signal.replace(signal).is_some()
             };

@@ -124,7 +124,7 @@ pub fn time(text: &str) -> Option<Duration> {
 /// `K`, `KB`, `Ki` and `KiB` are all 1,024.
 fn size(text: &str) -> Option<usize> {
     let (number, unit) = quantity(text)?;
-    let unit = unit.strip_suffix(['B', 'b']).unwrap_or(unit);
+    let unit = unit.trim_suffix(['B', 'b']);
     let unit = unit.strip_suffix(['I', 'i']).filter(|unit| !unit.is_empty()).unwrap_or(unit);
     let shift = look_up(unit, &[("", 0), ("k", 10), ("m", 20), ("g", 30), ("t", 40)])?;
     let bytes = number * (1u64 << shift) as f64;

@@ -2,6 +2,7 @@
 
 use crate::profiler;
 use core::fmt;
+use core::mem::DropGuard;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
@@ -41,14 +42,9 @@ impl Label {
     /// Scopes nest: an allocation counts for the innermost label alone, and the outer one applies again
     /// once `work` returns or panics. A thread or task that `work` spawns starts without a label.
     pub fn scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        struct Restore(u32);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                Label::set_current(self.0);
-            }
-        }
-
-        let _outer = Restore(Label::set_current(self.number()));
+        let _outer = DropGuard::new(Label::set_current(self.number()), |outer| {
+            _ = Label::set_current(outer)
+        });
         work()
     }
 
