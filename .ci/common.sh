@@ -16,24 +16,9 @@ need_packages() {
     "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
 }
 
-# from_conda FOLDER PACKAGE=VERSION...: unpacks conda-forge packages in $PREFIX/FOLDER.
-from_conda() {
-    [[ -d $PREFIX/$1 ]] || micromamba create -q -y -p "$PREFIX/$1" -c conda-forge --no-deps "${@:2}"
-}
-
-rust_version() { rustc -V | cut -d' ' -f2; }
-
-# Makes cargo build the standard library from source.
-build_std() {
-    export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std
-    rustup component add rust-src && return
-    from_conda src "rust-src=$(rust_version)"
-    export __CARGO_TESTS_ONLY_SRC_ROOT=$PREFIX/src/lib/rustlib/src/rust/library
-}
-
 # use_target TRIPLE [LINKER [RUNNER]]: makes cargo build for a target, and run tests through RUNNER.
 use_target() {
-    rustup target add "$1" || build_std
+    rustup -q target add "$1"
     set_target "$@"
 }
 
@@ -49,7 +34,7 @@ lint_target() { cargo clippy -q -p granule --all-features -- -D warnings; }
 # core_tests [LIBTEST ARGUMENT...]: the tests that mean the same under an emulator, which has
 # resident memory and an address space of its own.
 core_tests() {
-    cargo test -q --no-fail-fast -p granule --lib --test api --test host --test memory -- \
+    cargo test -q --no-fail-fast -p granule --lib --test api --test model --test host --test memory -- \
         --skip scenario:: --skip resident:: --skip retention:: --skip refusals:: "$@"
 }
 

@@ -13,23 +13,6 @@ mod dump;
 mod forks;
 mod labels;
 mod lists;
-#[cfg_attr(
-    all(
-        target_os = "linux",
-        target_pointer_width = "64",
-        any(target_arch = "x86_64", target_arch = "aarch64")
-    ),
-    path = "linux/mod.rs"
-)]
-#[cfg_attr(
-    not(all(
-        target_os = "linux",
-        target_pointer_width = "64",
-        any(target_arch = "x86_64", target_arch = "aarch64")
-    )),
-    path = "portable.rs"
-)]
-mod platform;
 mod pprof;
 mod sample;
 mod shelves;
@@ -37,16 +20,32 @@ mod stacks;
 mod symbols;
 mod tables;
 
+cfg_select! {
+    all(
+        target_os = "linux",
+        target_pointer_width = "64",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ) => {
+        #[path = "linux/mod.rs"]
+        mod platform;
+    }
+    _ => {
+        #[path = "portable.rs"]
+        mod platform;
+    }
+}
+
 pub use labels::{Label, set_current_label};
 pub use symbols::Names;
 
 use crate::class::Class;
-use crate::config::{PROFILE_DEPTH, PROFILE_TIDIED_SHELVES};
+use crate::config::PROFILE_DEPTH;
 use crate::reclaim::Pool;
 use crate::sys::os;
 use crate::sys::sync::{Relaxed, hint::AtomicUsize};
 use crate::types::Limit;
 use core::cell::Cell;
+use core::mem::DropGuard;
 use core::ptr::NonNull;
 use sample::{Sample, Seat};
 use std::io;
@@ -94,17 +93,10 @@ fn has_started() -> bool {
 )]
 fn once_per_thread<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
-    struct Inside;
-    impl Drop for Inside {
-        fn drop(&mut self) {
-            let _ = IS_INSIDE.try_with(|is_inside| is_inside.set(false));
-        }
-    }
-
     if IS_INSIDE.try_with(|is_inside| is_inside.replace(true)) != Ok(false) {
         return None;
     }
-    let _inside = Inside;
+    let _inside = DropGuard::new((), |()| _ = IS_INSIDE.try_with(|is_inside| is_inside.set(false)));
     work()
 }
 
@@ -173,25 +165,21 @@ pub fn forget_block(addr: usize) {
     }
 }
 
-/// Gives back every empty shelf.
-pub fn tidy(pool: &Pool) {
-    tidy_some(pool, usize::MAX);
-}
-
 /// Looks for empty shelves, once in a round of upkeep.
 #[inline]
 pub fn tick(pool: &Pool) {
     let round = pool.rounds();
     if TIDIED.load(Relaxed) != round && TIDIED.swap(round, Relaxed) != round {
-        tidy_some(pool, PROFILE_TIDIED_SHELVES);
+        tidy(pool);
     }
 }
 
+/// Gives back every empty shelf.
 #[cold]
-fn tidy_some(pool: &Pool, most: usize) {
+pub fn tidy(pool: &Pool) {
     if has_started() {
         at_work(|| {
-            with_tables(|tables| tables.shelves.tidy(&pool.supply, most));
+            with_tables(|tables| tables.shelves.tidy(&pool.supply));
             Some(())
         });
     }

@@ -6,7 +6,7 @@
 
 use super::turns::Cursor;
 use crate::class::Class;
-use crate::config::{ASK_EVERY, HEAP_NUMBERS};
+use crate::config::HEAP_NUMBERS;
 use crate::heap::{Bookmark, Heap, Registry};
 use crate::slab::Run;
 use crate::sys::prefetch;
@@ -23,7 +23,7 @@ pub struct Lane {
     base: Cell<*mut u8>,
     /// How far past each of those to prefetch. Zero saves a branch, and asks for the slot itself.
     ahead: Cell<usize>,
-    /// Its place in the ring.
+    /// How far round the ring it has come.
     pub cursor: Cursor,
     /// Live slots that it has passed.
     pub stragglers: hint::AtomicU64,
@@ -31,6 +31,7 @@ pub struct Lane {
     pub overflows: hint::AtomicU64,
     /// Its index in [`Lanes::holders`], if it has a grant.
     grant: Cell<Option<u8>>,
+    /// The single slots that it has yet to take before it asks for a grant again.
     ask_in: Cell<u16>,
 }
 
@@ -136,7 +137,8 @@ impl Lanes {
         let fresh = self.granted.try_update(Relaxed, Relaxed, one_more).ok();
         let fresh = fresh.map(|grant| (grant as u8, Run::default()));
         let Some((grant, run)) = fresh.or_else(|| self.revoke(heaps)) else {
-            lane.ask_in.set(ASK_EVERY);
+            // Asking may look at every numbered heap. This pause spreads that to one for each slot.
+            lane.ask_in.set(HEAP_NUMBERS as u16);
             return None;
         };
         self.holders[usize::from(grant)].set(Some(heap));
@@ -152,9 +154,9 @@ impl Lanes {
         }
         // The registry picks the heap, so the wrong ones stay leased until the right one comes.
         let (mut leased, mut revoked) = ([None; HEAP_NUMBERS], None);
-        for place in &mut leased {
-            *place = heaps.lease();
-            let Some(heap) = place.filter(|heap| heap.number() != 0) else { break };
+        for entry in &mut leased {
+            *entry = heaps.lease();
+            let Some(heap) = entry.filter(|heap| heap.number() != 0) else { break };
             let lane = self.at(heap.number());
             if let Some(grant) = lane.grant.take() {
                 revoked = Some((grant, lane.take_run()));
