@@ -48,7 +48,7 @@ fn main() {
     let mut table = Table::new();
     let threads = THREADS.map(|threads| format!("{threads} threads"));
     table
-        .load_preset(ASCII_MARKDOWN)
+        .load_style(ASCII_MARKDOWN)
         .set_header(["workload".into(), "per 1,000 operations".into()].into_iter().chain(threads));
     for workload in WORKLOADS.into_iter().filter(|workload| workload.is_threaded()) {
         let runs = THREADS.map(|threads| {
