@@ -82,6 +82,8 @@ echo '@2001-02-03 04:05:06' >time
 for faketime in /usr/lib/*/faketime/libfaketime{,MT}.so.1; do
     timeout 60 env FAKETIME_TIMESTAMP_FILE=time FAKETIME_NO_CACHE=1 \
         "LD_PRELOAD=$plain/lib/libgranule_malloc.so $faketime" ./clock
+    timeout 60 env FAKETIME_TIMESTAMP_FILE=time FAKETIME_NO_CACHE=1 GRANULE_OPTIONS=profile=4K \
+        "LD_PRELOAD=$checked/lib/libgranule_malloc.so $faketime" ./clock
 done
 LD_LIBRARY_PATH=$plain/lib ./prefixed
 LD_LIBRARY_PATH=$plain/lib ./server

@@ -148,6 +148,19 @@ static void overruns(void) {
     _exit(0);
 }
 
+static void *leak_and_exit(void *unused) {
+    leak();
+    exit(0);
+    return unused;
+}
+
+static void exits_on_a_small_stack(void) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, 32 << 10) == 0);
+    CHECK(pthread_create(&thread, &attributes, leak_and_exit, NULL) == 0 && pthread_join(thread, NULL) == 0);
+}
+
 int main(int count, char **arguments) {
     /* "forked CASE" runs the case in a child. */
     const char *name = arguments[count - 1];
@@ -160,6 +173,7 @@ int main(int count, char **arguments) {
     CASE(leak);
     CASE(leak_alone);
     CASE(leak_and_move);
+    CASE(exits_on_a_small_stack);
     CASE(signalled);
     CASE(signalled_while_blocking);
     CASE(takes_signal);

@@ -10,9 +10,9 @@ trap 'rm -rf "$scratch"' EXIT
 trap 'echo "$0: ${FUNCNAME[*]}: failed: $BASH_COMMAND" >&2' ERR
 cc -std=gnu11 -Wall -Wextra -Werror -fno-builtin -pthread "$tests/options.c" -o "$scratch/options"
 
-# run PREFIX OPTIONS [forked] CASE
+# run PREFIX OPTIONS [forked] CASE: under a service's filter of system calls.
 run() {
-    timeout -s KILL "${PATIENCE_S:-60}" \
+    timeout -s KILL "${PATIENCE_S:-60}" "$tests/../../.ci/sandboxed.py" \
         env "LD_PRELOAD=$1/lib/libgranule_malloc.so" "GRANULE_OPTIONS=$2" "$scratch/options" "${@:3}"
 }
 
@@ -45,7 +45,7 @@ test_main_exits_with_dumps() {
     has_files 1
 }
 
-test_exit_needs_no_thread_or_signal() {
+test_exit_needs_no_lasting_thread_or_signal() {
     run "$profiling" profile=64K,profile_dump=exit forked leak_alone
     has_files 2
     names_the_leak heap.*.0.pb.gz
@@ -55,6 +55,11 @@ test_a_path_alone_dumps_at_exit_where_the_program_started() {
     run "$profiling" 'profile_path=my 100%%.gz' leak_and_move
     has_files 1
     names_the_leak 'my 100%.gz'
+}
+
+test_exit_on_a_small_stack() {
+    run "$profiling" profile_dump=exit exits_on_a_small_stack
+    names_the_leak heap.*
 }
 
 test_an_earlier_runs_files_stay() {

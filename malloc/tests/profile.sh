@@ -74,6 +74,11 @@ has "$(named)" 'flat first_leak' 'flat other_leak'
 with_plugins upgraded
 "$pprof" -raw -symbolize=none named.pb.gz | grep -F "first.so (deleted) $(build_id first.built)" >/dev/null
 
+cc "${flags[@]}" -shared -fPIC -s "$sources/sizeless.c" -o sizeless.so
+run ./cases opened_late ./sizeless.so
+has "$(named)" 'cum first_leak'
+lacks "$(named)" never_ran
+
 with_plugins loader_busy
 has "$(named)" 'flat hoard'
 for case in interrupted realigned loader_locked; do
@@ -85,6 +90,7 @@ for case in small_stack coroutine false_table; do
     has "$(named)" 'flat hoard'
 done
 
+run ./cases fork_handlers
 run ./cases labelled
 has "$(named -tagfocus=label=tenant)" 'flat hoard'
 lacks "$(named -tagfocus=label=query)" hoard

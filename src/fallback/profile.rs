@@ -12,6 +12,11 @@ pub enum Names {
     Skip,
 }
 
+/// Calls `work`.
+pub fn without_forks<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
 /// Says that there is no profile.
 pub fn dump(_names: Names, _comments: Vec<String>) -> io::Result<Vec<u8>> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "granule's portable fallback has no profiler"))

@@ -3,11 +3,14 @@
 //! That work takes locks: the tables', the labels' and the symbolizer's. A child that inherited one
 //! from another thread would wait for ever. So the work is done in *sections*, and a fork closes them
 //! and waits until they are empty. Neither side can deadlock. A sample that finds its section closed
-//! is skipped, and a fork gives up waiting after a while, in which case the child's stays closed.
+//! is skipped, other work gives up waiting after a while, and so does a fork, in which case the child's
+//! section stays closed.
 
+use crate::config::DUMP_WAIT_MS;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
+use std::time::Instant;
 use std::{io, thread};
 
 /// Unwinding, and any use of the tables or of the labels' names.
@@ -41,22 +44,29 @@ impl Section {
 
     /// Enters once no fork is under way.
     pub fn enter(&'static self) -> io::Result<Pass> {
+        let mut since = None;
         while self.0.load(Relaxed) & BROKEN == 0 {
-            match self.try_enter() {
-                Some(pass) => return Ok(pass),
-                None => thread::sleep(Duration::from_millis(1)),
+            if let Some(pass) = self.try_enter() {
+                return Ok(pass);
             }
+            // The fork may be waiting, in some other library's handler, for a lock that the caller holds.
+            if since.get_or_insert_with(Instant::now).elapsed().as_millis() > DUMP_WAIT_MS.into() {
+                return Err(io::Error::other("a fork is under way, and has not ended"));
+            }
+            thread::sleep(Duration::from_millis(1));
         }
         Err(io::Error::other("this process was forked while another thread was in the profiler"))
     }
 }
 
-/// Has the system call the handlers below at each fork from now on.
 #[cfg(unix)]
-pub fn watch() {
-    use crate::config::DUMP_WAIT_MS;
+crate::sys::start::at_load!(watch);
+
+/// Has the system call the handlers below at each fork from now on. The earlier that happens, the more of
+/// the program's own handlers run while the sections are open.
+#[cfg(unix)]
+pub extern "C" fn watch() {
     use core::sync::atomic::AtomicBool;
-    use std::time::Instant;
 
     extern "C" fn before() {
         for Section(state) in [&DUMPS, &SAMPLES] {

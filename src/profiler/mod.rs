@@ -185,10 +185,15 @@ pub fn tidy(pool: &Pool) {
     }
 }
 
-/// The profile, as gzipped pprof.
-pub fn dump(names: Names, comments: Vec<String>) -> io::Result<Vec<u8>> {
+/// Calls `work`, which may [`dump`], and keeps forks away meanwhile.
+pub fn without_forks<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     forks::watch();
     let _pass = forks::DUMPS.enter()?;
+    work()
+}
+
+/// The profile, as gzipped pprof. The caller is inside [`without_forks`].
+pub fn dump(names: Names, comments: Vec<String>) -> io::Result<Vec<u8>> {
     let dumped = once_per_thread(|| Some(dump::profile(names, LAST_MEAN.load(Relaxed), comments)));
     dumped.unwrap_or_else(|| Err(io::Error::other("this thread is in the profiler already")))
 }

@@ -186,14 +186,39 @@ static void labelled(void) {
     granule_label_free(NULL);
 }
 
+static pthread_mutex_t metrics = PTHREAD_MUTEX_INITIALIZER;
+static granule_label_t *tenant;
+
+static void before_fork(void) { CHECK(sem_post(&may_let_go) == 0 && pthread_mutex_lock(&metrics) == 0); }
+static void after_fork(void) { CHECK(pthread_mutex_unlock(&metrics) == 0); }
+
+static void *read_metrics(void *unused) {
+    CHECK(pthread_mutex_lock(&metrics) == 0 && sem_post(&is_held) == 0 && sem_wait(&may_let_go) == 0);
+    CHECK(granule_label_allocated_bytes(tenant) / MIB == 32 && pthread_mutex_unlock(&metrics) == 0);
+    return unused;
+}
+
+/* A fork waits, in the program's own handler, for a thread that is about to use the profiler. */
+static void fork_handlers(void) {
+    pthread_t thread;
+    uint32_t outside = granule_label_enter(tenant = granule_label_new("tenant"));
+    hoard();
+    granule_label_leave(outside);
+    CHECK(sem_init(&is_held, 0, 0) == 0 && sem_init(&may_let_go, 0, 0) == 0);
+    CHECK(pthread_create(&thread, NULL, read_metrics, NULL) == 0 && sem_wait(&is_held) == 0);
+    if (fork() == 0) _exit(0);
+    CHECK(pthread_join(thread, NULL) == 0);
+}
+
 int main(int count, char **all) {
+    if (count > 1 && !strcmp(all[1], "fork_handlers")) CHECK(pthread_atfork(before_fork, after_fork, after_fork) == 0);
     CHECK(count > 1 && granule_profile_start(512 << 10) == 0);
     arguments = all + 2;
 #define CASE(name) if (!strcmp(all[1], #name)) name()
     CASE(hoard); CASE(redeployed);
     CASE(opened_late); CASE(unloaded); CASE(upgraded); CASE(swapped); CASE(reloaded); CASE(both_in_turn);
     CASE(interrupted); CASE(realigned); CASE(small_stack); CASE(coroutine); CASE(false_table);
-    CASE(loader_locked); CASE(loader_busy); CASE(labelled);
+    CASE(loader_locked); CASE(loader_busy); CASE(labelled); CASE(fork_handlers);
     CHECK(granule_profile_dump("named.pb.gz") == 0 && granule_profile_dump_unsymbolized("bare.pb.gz") == 0);
     return 0;
 }

@@ -91,7 +91,7 @@ impl Jobs {
 
 #[cfg(feature = "profile")]
 extern "C" fn at_exit() {
-    JOBS.get().inspect(|jobs| jobs.dumps.write());
+    JOBS.get().inspect(|jobs| jobs.dumps.write_at_exit());
 }
 
 extern "C" fn forked() {

@@ -1,8 +1,8 @@
 //! `profile_path` and `profile_dump`: profiles that are written without the program's help.
 //!
 //! A dump reads symbols, which takes locks and much stack. So no signal handler and no allocation writes
-//! one. The background thread does, for a signal or a period; a short-lived thread does, for the soft
-//! limit; and the exiting thread does, at exit.
+//! one. The background thread does, for a signal or a period; and a short-lived thread does, for the soft
+//! limit and at exit.
 
 use super::parse;
 use crate::api::profile;
@@ -168,33 +168,39 @@ impl Dumps {
             && self.writers.load(Relaxed) == 0
             && self.awaits_limit.swap(false, Relaxed)
         {
-            self.write_on_new_thread();
+            // The caller waits, since it may be leaking fast enough to get the process killed.
+            if let Err(error) = self.write_on_new_thread(Duration::from_millis(DUMP_WAIT_MS)) {
+                start::complain(format_args!("no thread for a profile: {error}"));
+            }
         }
         self.awaits_limit.load(Relaxed)
     }
 
-    /// The caller waits, since it may be leaking fast enough to get the process killed. It does not wait
-    /// for long, since it may hold a lock that the dump needs.
-    fn write_on_new_thread(&'static self) {
-        let done = Arc::new((Mutex::new(false), Condvar::new()));
-        let shared = Arc::clone(&done);
-        let started = start::spawn(move || {
+    /// Dumps as the process exits. The exiting thread's stack may be too small for that, so it is used
+    /// only where no thread can be started. A big program's symbols may take long to read.
+    pub fn write_at_exit(&'static self) {
+        if self.write_on_new_thread(Duration::from_mins(1)).is_err() {
             self.write();
-            let _ = shared.0.lock().map(|mut is_done| *is_done = true);
-            shared.1.notify_one();
-        });
-        match (started, done.0.lock()) {
-            (Ok(()), Ok(is_done)) => {
-                let most = Duration::from_millis(DUMP_WAIT_MS);
-                drop(done.1.wait_timeout_while(is_done, most, |is_done| !*is_done));
-            }
-            (Ok(()), Err(_)) => {}
-            (Err(error), _) => start::complain(format_args!("no thread for a profile: {error}")),
         }
     }
 
+    /// The caller waits no longer than `most`, since it may hold a lock that the dump needs.
+    fn write_on_new_thread(&'static self, most: Duration) -> io::Result<()> {
+        let done = Arc::new((Mutex::new(false), Condvar::new()));
+        let shared = Arc::clone(&done);
+        start::spawn(move || {
+            self.write();
+            let _ = shared.0.lock().map(|mut is_done| *is_done = true);
+            shared.1.notify_one();
+        })?;
+        if let Ok(is_done) = done.0.lock() {
+            drop(done.1.wait_timeout_while(is_done, most, |is_done| !*is_done));
+        }
+        Ok(())
+    }
+
     /// Writes one profile, or one line on stderr.
-    pub fn write(&self) {
+    fn write(&self) {
         let Some(pattern) = &self.pattern else { return };
         let id = std::process::id();
         let path_of = |serial| self.folder.join(expand(pattern, id, serial));

@@ -60,7 +60,7 @@ pub fn dump_unsymbolized() -> io::Result<Vec<u8>> {
 
 /// Every dump goes through here. Its own memory must not make the program shed load.
 fn dump(names: Names) -> io::Result<Vec<u8>> {
-    global::outside_limit(|| profiler::dump(names, gauges()))
+    profiler::without_forks(|| global::outside_limit(|| profiler::dump(names, gauges())))
 }
 
 /// A line for each gauge. The `#` keeps it out of the heading of every report but `-comments`.

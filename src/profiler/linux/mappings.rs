@@ -5,6 +5,7 @@
 
 use super::loaded::Object;
 use crate::config::PROFILE_MAPPINGS;
+use crate::sys::os;
 use core::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -64,8 +65,10 @@ impl Table {
     fn add(&mut self, object: &Object) -> Option<usize> {
         let index = Some(self.len).filter(|&len| len < PROFILE_MAPPINGS)?;
         let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // A library that fakes the time may be the one that is allocating, and may hold its own lock.
+        let arguments = [libc::CLOCK_REALTIME_COARSE as usize, (&raw mut now).expose_provenance()];
         // SAFETY: the call writes only to `now`.
-        unsafe { libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut now) };
+        unsafe { os::syscall(libc::SYS_clock_gettime, arguments) };
         self.records[index] = Record {
             identity: object.identity,
             bias: object.bias,

@@ -10,7 +10,7 @@ use crate::profiler::symbols::{Call, Mapping, Names, Symbol};
 use addr2line::Loader;
 use memmap2::Mmap;
 use object::read::elf::ElfFile64;
-use object::{NativeEndian, Object};
+use object::{NativeEndian, Object, ObjectSymbol};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -56,6 +56,12 @@ fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
+fn map(file: &File) -> Option<Mmap> {
+    // SAFETY: this holds only while nobody changes the file in place, which no program can ensure. The
+    // loader rests on the same for all that it maps, and `docs/operating.md` names the limit.
+    unsafe { Mmap::map(file) }.ok()
+}
+
 /// The file that is mapped at an address now. The kernel adds ` (deleted)` to one that was replaced.
 fn mapped_path(maps: &[u8], address: usize) -> Option<&Path> {
     maps.split(|&byte| byte == b'\n').find_map(|line| {
@@ -98,9 +104,7 @@ impl Source<'_> {
     /// Opens a file, if it is the same build as the mapping.
     fn prove(&self, path: &Path) -> Option<Proven> {
         let file = File::open(path).ok()?;
-        // SAFETY: the bytes are only parsed. As the loader does, this trusts that nobody rewrites a
-        // program's file in place while it is being read.
-        let bytes = unsafe { Mmap::map(&file) }.ok()?;
+        let bytes = map(&file)?;
         let elf = ElfFile64::<NativeEndian>::parse(&*bytes).ok()?;
         let is_same = if self.build_id.is_empty() {
             // Without a build id, it must be the very file that is mapped, and has been all along.
@@ -151,7 +155,7 @@ impl Source<'_> {
     }
 
     /// The symbols of the file, or of its separate debug file if that is in one of the usual places.
-    fn symbols(&self, found: Proven) -> Option<Loader> {
+    fn symbols(&self, found: Proven) -> Option<Symbols> {
         let id = self.build_id_in_hex();
         let by_id =
             id.split_at_checked(2).map(|(a, b)| format!("/usr/lib/debug/.build-id/{a}/{b}.debug"));
@@ -160,15 +164,29 @@ impl Source<'_> {
         let found = debug_files.find_map(|path| self.prove(&path)).unwrap_or(found);
         // By now the path could lead to another file, so it is used only where /proc is not mounted.
         let open = PathBuf::from(format!("/proc/self/fd/{}", found.file.as_raw_fd()));
-        Loader::new(if open.exists() { &open } else { &found.path }).ok()
+        let loader = Loader::new(if open.exists() { &open } else { &found.path }).ok()?;
+        let bytes = map(&found.file)?;
+        let elf = ElfFile64::<NativeEndian>::parse(&*bytes).ok()?;
+        let all = || elf.symbols().chain(elf.dynamic_symbols());
+        let mut sizeless = BTreeSet::from_iter(all().filter(|it| it.size() == 0).map(|it| it.address()));
+        all().filter(|it| it.size() > 0).for_each(|it| _ = sizeless.remove(&it.address()));
+        Some(Symbols { loader, sizeless })
     }
 }
 
+/// One file's symbols.
+struct Symbols {
+    loader: Loader,
+    /// Where the symbols without a size are. Such a one would lend its name to stripped code after it.
+    sizeless: BTreeSet<u64>,
+}
+
 /// The functions at an address in the file, those that were inlined first.
-fn resolve(loader: &Loader, address: u64) -> Vec<Symbol> {
+fn resolve(Symbols { loader, sizeless }: &Symbols, address: u64) -> Vec<Symbol> {
     // Only Rust's names are demangled here. pprof does C++'s.
     let demangle = |name: &str| addr2line::demangle_auto(name.into(), None).into_owned();
-    let in_table = loader.find_symbol(address);
+    let in_table = loader.find_symbol_info(address).filter(|it| !sizeless.contains(&it.address()));
+    let in_table = in_table.map(|it| it.name());
     let mut symbols = Vec::new();
     if let Ok(mut frames) = loader.find_frames(address) {
         while let Ok(Some(frame)) = frames.next() {

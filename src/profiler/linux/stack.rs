@@ -4,6 +4,7 @@
 //! tables may also lead past its end, as some coroutine libraries' do. So the kernel is asked about each
 //! page before the first read from it.
 
+use crate::sys::os;
 use core::arch::asm;
 use core::ptr::with_exposed_provenance as pointer;
 
@@ -79,9 +80,8 @@ impl Stack {
 
 /// Has the kernel read the word, which fails with `EFAULT` where a read of our own would crash.
 fn is_readable(address: usize) -> bool {
-    let compare = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
+    let compare = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG) as usize;
     // SAFETY: the call compares the word with zero, and then wakes no waiters and moves none.
-    let result =
-        unsafe { libc::syscall(libc::SYS_futex, address, compare, 0, 0_usize, address, 0) };
-    result == 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
+    let result = unsafe { os::syscall(libc::SYS_futex, [address, compare, 0, 0, address, 0]) };
+    result == 0 || result == -libc::EAGAIN as isize
 }

@@ -42,7 +42,7 @@ pub fn populate(addr: usize, len: usize) {
 fn membarrier(command: usize) -> bool {
     quietly(|| {
         // SAFETY: the call takes no pointer.
-        may_call_membarrier() && unsafe { syscall(libc::SYS_membarrier, [command, 0, 0, 0]) == 0 }
+        may_call_membarrier() && unsafe { syscall(libc::SYS_membarrier, [command]) == 0 }
     })
 }
 

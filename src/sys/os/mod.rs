@@ -24,6 +24,9 @@ mod image;
 mod system;
 
 pub use crate::config::PAGE;
+#[cfg(all(feature = "profile", target_os = "linux"))]
+#[allow(unused_imports, reason = "only the profiler's own unwinder needs it")]
+pub use calls::syscall;
 pub use exit::{ExitWatch, call_at_exit};
 pub use extras::{populate, prefer_huge_pages, split_huge_page};
 #[cfg(feature = "c")]

@@ -5,14 +5,18 @@ use core::ptr::with_exposed_provenance_mut as pointer;
 
 pub use libc::{clock_gettime, madvise, munmap};
 
-/// Makes a system call with four arguments. An error comes back as -1.
+/// Makes a system call. An error comes back as its number, negated.
 ///
 /// # Safety
-/// The caller accepts what the call does.
+/// The caller accepts what the call does, and has exposed any memory that it passes by address.
 #[cfg(any(target_os = "linux", target_os = "android"))]
-pub unsafe fn syscall(number: core::ffi::c_long, [a, b, c, d]: [usize; 4]) -> isize {
+pub unsafe fn syscall<const N: usize>(number: core::ffi::c_long, arguments: [usize; N]) -> isize {
+    let [a, b, c, d, e, f] = core::array::from_fn(|i| arguments.get(i).copied().unwrap_or(0));
     // SAFETY: the wrapper only passes the arguments on.
-    unsafe { libc::syscall(number, a, b, c, d) as isize }
+    match unsafe { libc::syscall(number, a, b, c, d, e, f) } {
+        -1 => -(std::io::Error::last_os_error().raw_os_error().unwrap_or(1) as isize),
+        result => result as isize,
+    }
 }
 
 /// Maps zeroes, at `hint` if there is room.
