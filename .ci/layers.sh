@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A layer of src/ names only itself, and the layers that src/lib.rs declares before it.
+# A layer of src/ names only itself, and the layers that src/lib.rs declares before it. Within a
+# folder, no files import each other in a circle.
 source "$(dirname "$0")/common.sh"
 
 allowed=
@@ -16,4 +17,10 @@ for layer in $(sed -n 's/^\(pub \)\?mod \([a-z_]*\);$/\2/p' src/lib.rs); do
         status=1
     fi
 done
+
+for file in $(find src -mindepth 2 -name '*.rs' ! -name mod.rs); do
+    grep -oP '^(?!\s*//).*\bsuper::\K(\w+|\{[^}]*)' "$file" | grep -oP '\w+' | while read -r name; do
+        [[ ! -e ${file%/*}/$name.rs ]] || echo "$file ${file%/*}/$name.rs"
+    done || true
+done | tsort >/dev/null || status=1
 exit $status

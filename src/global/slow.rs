@@ -72,6 +72,8 @@ pub extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Op
         };
         if Class::of(layout).is_none() {
             tally(layout, 1);
+            // A program may make a few big blocks and nothing else.
+            owner.meter().tick_within(0);
         }
         // SAFETY: the memory is ours, and came by the layout's route.
         let sample = tick::count(owner, layout.size())

@@ -1,12 +1,13 @@
 //! The registry: every heap, and those of them that no thread has leased.
 
 use super::fields::Heap;
-use crate::config::{HEAP_NUMBERS, SEGMENT_SLABS, SLAB};
+use crate::config::{HEAP_NUMBERS, PAGE, SEGMENT_SLABS, SLAB};
 use crate::pages::Supply;
 use crate::slab::{Descriptor, treiber::Stack};
 use crate::sys::sync::{self, Acquire, AtomicPtr, AtomicUsize, Gauge, Relaxed, Release};
 use crate::sys::{os, poison};
 use crate::types::Limit;
+use core::mem::offset_of;
 use core::ptr;
 
 /// A shared pointer to a heap, or to none. Its orderings pass on the heap's initialisation.
@@ -86,6 +87,11 @@ impl Registry {
         }
     }
 
+    /// The least that the heaps themselves have committed: their fields, and a page of their stacks.
+    pub fn bytes(&self) -> usize {
+        self.count.load(Relaxed) * (offset_of!(Heap, entries).next_multiple_of(PAGE) + PAGE)
+    }
+
     /// Whether any heap was vacant a moment ago.
     pub fn has_vacant(&self) -> bool {
         !self.vacant.iter().all(Stack::is_empty)
@@ -118,7 +124,7 @@ impl Registry {
     /// Makes a heap and leases it, if there is memory for one.
     pub fn lease_new(&self, supply: &Supply) -> Option<&'static Heap> {
         let span = supply.take_for_heap()?;
-        let fields = span.addr()..span.addr() + core::mem::offset_of!(Heap, entries);
+        let fields = span.addr()..span.addr() + offset_of!(Heap, entries);
         poison::allow(span.addr(), SLAB);
         // SAFETY: the slab is ours, and becomes the heap's for good. Its entries may hold anything.
         let heap: &'static Heap = unsafe {

@@ -2,7 +2,8 @@
 //!
 //! If they all started where their first slab does, they would all start in the same cache set. So a
 //! block starts up to a page further on. One that would fill its slabs exactly then needs a page of the
-//! next slab too, and does without if that slab is taken or has more committed. Blocks of one size that
+//! next slab too, and does without if that slab is taken, or has so many committed pages that keeping them
+//! would be a waste. Blocks of one size that
 //! have whole pages to spare also skip some of those, which spreads them over the sets of the TLB.
 
 use super::budget::Budget;
@@ -151,7 +152,7 @@ fn place(supply: &Supply, span: &mut Span, layout: Layout, series: Series) -> us
     }
     // The next slab takes up 64 KiB of addresses for one page, so we do without where they are scarce.
     let is_scarce = usize::BITS < 64 || supply.budget.exhaustions.get() > 0;
-    let is_cheap = |next| span.segment.dirty_bytes(next) <= os::page_size();
+    let is_cheap = |next| span.segment.dirty_bytes(next) <= os::page_size().max(layout.size() / 16);
     let is_wanted = !is_scarce && is_cheap(span.slabs.end % SEGMENT_SLABS);
     let Some(next) = is_wanted.then(|| supply.take_after(span, 1)).flatten() else { return 0 };
     span.slabs.end = next.slabs.end;

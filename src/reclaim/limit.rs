@@ -10,6 +10,7 @@ use super::pool::{Backoff, Pool};
 use crate::config::{BACKOFF, ESTIMATE_SLABS, LIVE_PERCENT, ROUND_MS, SEGMENT_SLABS, SLAB};
 use crate::sys::os;
 use crate::sys::sync::Relaxed;
+use crate::types::Limit;
 
 impl Backoff {
     fn is_due(&self) -> bool {
@@ -56,7 +57,9 @@ impl Pool {
     #[inline(never)]
     pub fn excess(&self, is_fresh: bool) -> usize {
         let (budget, pressure) = (&self.supply.budget, &self.pressure);
-        if !budget.is_past_limit() {
+        // Even a `try_` call commits its thread's heap, which must not be enough to get others refused.
+        let (heaps, limit) = (self.heaps.bytes(), budget.limit());
+        if budget.committed().saturating_sub(heaps.min(limit / 64)) <= budget.ceiling(Limit::Obey) {
             return 0;
         }
         // Whatever has been committed since the estimate counts as live, so that growth shows at once.
@@ -67,8 +70,11 @@ impl Pool {
             pressure.committed.set(committed);
             pressure.estimate.put_off(start, committed);
         }
-        let live = (pressure.live.get() + added()).saturating_sub(budget.excused.get());
-        let share = |percent: &usize| budget.limit() / 100 * percent;
+        // Heaps are never freed, so they count as live too. But they cannot put a process over the limit
+        // while its live data is under half of that.
+        let live = pressure.live.get() + added() + heaps.min(limit / 4);
+        let live = live.saturating_sub(budget.excused.get());
+        let share = |percent: &usize| limit / 100 * percent;
         if live > share(LIVE_PERCENT.end()) { live - share(LIVE_PERCENT.start()) } else { 0 }
     }
 

@@ -37,10 +37,10 @@ struct Plugin(Library);
 
 impl Plugin {
     fn path() -> PathBuf {
-        let profile = env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
-        let path = profile.join("examples").join(libloading::library_filename("plugin"));
-        assert!(path.exists(), "run `cargo build --profile test --example plugin` first");
-        path
+        let (test, name) = (env::current_exe().unwrap(), libloading::library_filename("plugin"));
+        let mut paths = test.ancestors().map(|folder| folder.join("examples").join(&name));
+        let path = paths.find(|path| path.exists());
+        path.expect("run `cargo build --profile test --example plugin` first")
     }
 
     fn load() -> Self {
