@@ -4,6 +4,7 @@ use super::{checked, free, slow, thread};
 use crate::class::Class;
 use crate::heap::Heap;
 use crate::slab::Slot;
+use crate::sys::prefetch;
 use crate::sys::sync::{Relaxed, light_fence};
 use crate::types::Limit;
 use core::alloc::Layout;
@@ -54,7 +55,10 @@ unsafe fn pop(heap: &Heap, class: Class, weight: usize, limit: Limit) -> Option<
             return None;
         }
         heap.meter.level.set(level);
-        Some(NonNull::new_unchecked(pointer(stack.entry(top).load(Relaxed))))
+        let slot = stack.entry(top).load(Relaxed);
+        prefetch::for_write(slot, stack.ahead().get() as usize);
+        // The compiler drops a caller's test for null only after pointer arithmetic.
+        Some(NonNull::new_unchecked(pointer::<u8>(slot - 1).add(1)))
     }
 }
 

@@ -16,10 +16,8 @@ use core::ptr::NonNull;
 pub extern "C" fn refill_and_alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let refill = |owner: &mut Owner| {
         let mut entered = owner.try_enter()?;
-        match Class::small(layout) {
-            Some(class) => entered.refill(class, limit).and_then(|_| entered.pop(class)),
-            None => entered.refill_and_pop(Class::medium(layout)?, limit),
-        }
+        let dense = Class::small(layout).and_then(|class| entered.refill_densely(class));
+        dense.or_else(|| entered.refill_and_pop(Class::of(layout)?, limit))
     };
     quickly(layout, limit, refill).or_else(|| alloc_slowly(layout, limit, false))
 }

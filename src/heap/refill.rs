@@ -74,15 +74,13 @@ impl Entered<'_> {
         while len < REFILL_SLOTS.min(class.refill_slots())
             && let Some(found) = self.scan(class, class.refill_slots() - len, limit)
         {
-            let (top, is_whole) = (len + found.count - 1, found.count == GROUP);
+            let top = len + found.count - 1;
             // SAFETY: the run is of this class, and is no longer than the stack has entries left. `change_slab`
             // committed those with the class's first slab. The lowest slot goes on top.
             unsafe {
                 found.run.hand_out(class, |nth, addr| {
                     stack.entry(top - nth).store(addr, Relaxed);
-                    if !is_whole {
-                        prefetch::for_write(addr, 0);
-                    }
+                    prefetch::for_write(addr, 0);
                 });
             }
             (len, is_zero) = (top + 1, found.is_zero);
@@ -94,14 +92,60 @@ impl Entered<'_> {
         if len == 0 {
             return None;
         }
-        sweep.overflows_left.set(SPILLS + 1);
-        sweep.is_unused.set(false);
+        stack.ahead().set(0);
         // SAFETY: these entries have just been filled, and all the stack's are committed.
-        unsafe {
-            stack.set_len(len);
-            stack.set_room(class.stack_slots());
-        }
+        unsafe { self.open_stack(class, len) };
         Some(is_zero)
+    }
+
+    /// Fills an empty stack with the next groups of the slab that the class is sweeping, if those are wholly
+    /// free, and hands out the first slot. This is the usual refill wherever objects die in order.
+    #[inline(always)]
+    pub fn refill_densely(&mut self, class: Class) -> Option<NonNull<u8>> {
+        let (stack, sweep) = (self.heap.stack(class), self.sweep(class));
+        let (addr, first) = (sweep.slab.load(Relaxed), usize::from(sweep.next.get()));
+        if addr == 0 || !sweep.is_committed.get() || stack.len() > 0 {
+            return None;
+        }
+        // SAFETY: the heap holds this slab, and goes on doing so. It is of this class (rule 6).
+        let slab = ManuallyDrop::new(unsafe { HeldSlab::at(addr) });
+        let (mut next, end) = (first, class.groups().min(first + class.refill_slots() / GROUP));
+        // SAFETY: the class has these groups, and all their pages are committed. The stack has an entry for
+        // each slot that is taken, and the slots of adjacent groups are adjacent.
+        unsafe {
+            while next < end && slab.slots(class, next).take_all() {
+                next += 1;
+            }
+            let top = ((next - first) * GROUP).checked_sub(1)?;
+            let (base, size) = (slab.slots(class, first).base(), class.size());
+            for row in (0..top).step_by(ROW) {
+                let start = base + row * size;
+                (0..ROW).for_each(|i| stack.entry(top - row - i).store(start + i * size, Relaxed));
+            }
+            // The slots to come are likely to be free too, and in the cache of the thread that freed them.
+            stack.ahead().set(PREFETCH_BYTES as u16);
+            prefetch::for_write(addr, next * GROUP);
+            prefetch::for_write(addr, (next + 1) * GROUP);
+            sweep.next.set(next as u8);
+            sweep.found.set(sweep.found.get().saturating_add(top as u16 + 1));
+            self.open_stack(class, top);
+            Some(NonNull::new_unchecked(pointer(base)))
+        }
+    }
+
+    /// Has a stack that has just been refilled take frees.
+    ///
+    /// # Safety
+    /// The first `len` entries are slots that the stack owns, and all its entries are committed.
+    #[inline(always)]
+    unsafe fn open_stack(&self, class: Class, len: usize) {
+        self.sweep(class).overflows_left.set(SPILLS + 1);
+        self.sweep(class).is_unused.set(false);
+        // SAFETY: we are the owner, and the caller vouches for the entries.
+        unsafe {
+            self.heap.stack(class).set_len(len);
+            self.heap.stack(class).set_room(class.stack_slots());
+        }
     }
 
     /// [`Entered::refill`] and then [`Entered::pop`], out of line.
@@ -162,13 +206,6 @@ impl Entered<'_> {
             }
             sweep.next.set(group as u8 + u8::from(bits == free));
             sweep.found.set(sweep.found.get().saturating_add(count as u16));
-            if count == GROUP && sweep.is_committed.get() && group + 2 < class.groups() {
-                // The next group is likely to be free too, and in the cache of the thread that freed it.
-                let next = slots.base() + GROUP * class.size();
-                (0..GROUP * class.size())
-                    .step_by(LINE.max(class.size()))
-                    .for_each(|offset| prefetch::for_write(next, offset));
-            }
             // SAFETY: we hold the slab, and have just seen these slots free and committed.
             return Some(Found { run: unsafe { slots.take(bits) }, count, is_zero });
         }

@@ -6,7 +6,7 @@
 
 use crate::class::{CLASSES, Class, STACK_ROOM};
 use crate::slab;
-use crate::sys::sync::{Acquire, Array, AtomicU32, AtomicUsize, Relaxed, Release};
+use crate::sys::sync::{Acquire, Array, AtomicU32, AtomicUsize, Cell, Relaxed, Release};
 use core::ops::Range;
 
 /// How full each stack is, and how full it may get.
@@ -15,6 +15,7 @@ use core::ops::Range;
 pub struct Levels {
     len: Array<AtomicU32, CLASSES>,
     room: Array<AtomicU32, CLASSES>,
+    ahead: Array<Cell<u16>, CLASSES>,
 }
 
 /// The entries of all the stacks. Each is the address of a slot.
@@ -65,6 +66,13 @@ impl<'a> Stack<'a> {
     #[inline(always)]
     pub(super) unsafe fn set_room(self, room: usize) {
         self.levels.room[self.class.index()].store(room as u32, Relaxed);
+    }
+
+    /// How far past each slot that it pops the owner prefetches. Zero asks for the slot itself, which
+    /// saves a branch.
+    #[inline(always)]
+    pub fn ahead(self) -> &'a Cell<u16> {
+        &self.levels.ahead[self.class.index()]
     }
 
     /// # Safety

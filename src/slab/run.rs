@@ -6,7 +6,7 @@ use super::held::HeldSlab;
 use super::markers::{self, Group};
 use crate::class::Class;
 use crate::config::GROUP;
-use crate::sys::bits::ones;
+use crate::sys::bits::{low_bits, ones};
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
 /// The slots that one group of markers stands for.
@@ -40,6 +40,16 @@ impl SlotGroup {
     #[inline(always)]
     pub fn free(self) -> u64 {
         markers::scan(self.markers)
+    }
+
+    /// Reserves every slot, if all are free. Returns whether it did.
+    ///
+    /// # Safety
+    /// The caller alone may clear these markers (rule 2). The slots' pages are committed (rule 4).
+    #[inline(always)]
+    pub unsafe fn take_all(self) -> bool {
+        let all = low_bits(GROUP);
+        (self.free() == all).then(|| markers::clear(self.markers, all)).is_some()
     }
 
     /// Reserves slots.
