@@ -32,6 +32,7 @@ struct Shape {
     slabs: u8,
     stack_slots: u8,
     refill_slots: u8,
+    fills_lines: bool,
 }
 
 /// The size of the widest slab. An offset in any slab times its reciprocal then fits in 32 bits.
@@ -88,6 +89,8 @@ const fn size_at(index: usize) -> usize {
 /// How many slots of a class `bytes` can hold, but at least one and at most `most`.
 const fn slots_within(bytes: usize, index: usize, most: usize) -> usize {
     match bytes / size_at(index) {
+        // No layout has this class, so its stack should take no room.
+        _ if index_of(size_at(index) - 1) != index => 1,
         0 => 1,
         slots if slots > most => most,
         slots => slots,
@@ -125,6 +128,8 @@ const fn shape(index: usize) -> Shape {
         slabs: slabs as u8,
         stack_slots: stack_slots_at(index) as u8,
         refill_slots: slots_within(STACK_BYTES / 16, index, most_refilled) as u8,
+        // loom's small class stands for the classes that share lines.
+        fills_lines: size > SMALL_MAX || size > LINE && size.is_multiple_of(LINE) && !cfg!(loom),
     }
 }
 
@@ -199,9 +204,7 @@ impl Class {
     /// Whether a slot is several whole cache lines, so that it shares none with its neighbours.
     #[inline(always)]
     pub fn fills_lines(self) -> bool {
-        // loom's small class stands for the classes that share lines.
-        let is_whole = self.size() > LINE && self.size().is_multiple_of(LINE) && !cfg!(loom);
-        is_whole || !self.is_small()
+        self.0.fills_lines
     }
 
     /// Bytes in a slot.
@@ -223,7 +226,6 @@ impl Class {
     }
 
     /// Slots in one group.
-    #[cfg(feature = "profile")]
     #[inline(always)]
     #[cfg(any(test, feature = "profile"))]
     pub fn slots_in(self, group: usize) -> usize {

@@ -47,11 +47,13 @@ pub const MALLOC_ALIGN: usize = 16;
 // Heaps
 
 /// The most slots on the stack of a class of up to a cache line, and on that of any other.
-pub const STACK_SLOTS: [usize; 2] = [or_tiny(176, 2), or_tiny(72, 2)];
+pub const STACK_SLOTS: [usize; 2] = [or_tiny(128, 2), or_tiny(72, 2)];
 /// The most bytes in the slots on one class's stack. A refill takes a sixteenth of that at most.
 pub const STACK_BYTES: usize = 256 << 10;
 /// A refill goes on scanning markers until it has found this many slots.
 pub const REFILL_SLOTS: usize = or_tiny(24, 1);
+/// How far past each slot that it hands out a heap or a ring prefetches, where the slots are adjacent.
+pub const PREFETCH_BYTES: usize = 1 << 10;
 /// How often a full stack may move half its slots to their markers between two refills. One more
 /// overflow shows a burst of frees, for which the markers alone are quicker.
 pub const SPILLS: u8 = or_tiny(2, 1) as u8;
@@ -108,8 +110,6 @@ pub const BACKOFF: usize = 16;
 
 // Rings
 
-/// How far past each slot that it hands out a ring prefetches.
-pub const PREFETCH_BYTES: usize = 1 << 10;
 /// The most pauses for which a thread spins while another is about to give up a cell or a place.
 pub const SPIN_PAUSES: usize = or_tiny(512, 0);
 /// Heaps are numbered from one to below this, and later ones get zero. A ring has a lane for each.

@@ -97,10 +97,7 @@ pub unsafe fn free_slot(addr: usize, class: Class) {
         }
         let heap = thread::heap();
         let (stack, len) = (heap.stack(class), heap.stack(class).len());
-        // A medium slot shares no cache line, so any thread may keep it.
-        let may_keep =
-            if class.is_small() { state.is_kept_by(heap.addr()) } else { state.is_kept() };
-        if may_keep && len < stack.room() {
+        if state.may_keep(heap.addr(), class) && len < stack.room() {
             stack.entry(len).store(addr, Relaxed);
             return stack.set_len(len + 1);
         }

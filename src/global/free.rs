@@ -24,9 +24,8 @@ pub unsafe extern "C" fn slot(addr: usize, class: Class) {
         if state.is_hooked() {
             return crate::ring::free(slot);
         }
-        // Another heap's slot is kept only if two threads cannot come to share a cache line by that.
         if let Some(mut owner) = thread::owner()
-            && (state.is_kept_by(owner.heap().addr()) || state.is_kept() && class.fills_lines())
+            && state.may_keep(owner.heap().addr(), class)
             && owner.keep(addr, class)
         {
             return;

@@ -16,6 +16,7 @@
 //! a report is Acquire, which hands the slab over. The keeper is no part of that: a live slot belongs
 //! to the thread that frees it, so any keeper would be sound.
 
+use crate::class::Class;
 use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Relaxed, Release};
 
 const OPEN: usize = 1;
@@ -47,16 +48,14 @@ impl Seen {
         self.0 == 0
     }
 
-    /// Whether the keeper is the heap at this address.
+    /// Whether the heap at this address may put a freed slot on its stack. Its keeper may. Another heap
+    /// may too, if the slab has a keeper and two threads cannot come to share a cache line by that.
     #[inline(always)]
-    pub fn is_kept_by(self, heap: usize) -> bool {
-        self.0 ^ heap <= FLAGS
-    }
-
-    /// Whether there is any keeper.
-    #[inline(always)]
-    pub fn is_kept(self) -> bool {
-        self.0 > FLAGS
+    pub fn may_keep(self, heap: usize, class: Class) -> bool {
+        if class.is_small() && self.0 ^ heap <= FLAGS {
+            return true;
+        }
+        self.0 > FLAGS && (!class.is_small() || class.fills_lines())
     }
 
     /// Whether a free has to call [`State::report`].
