@@ -2,6 +2,7 @@
 
 use super::{checked, free, slow, thread};
 use crate::class::Class;
+use crate::config::SMALL_MAX;
 use crate::heap::Heap;
 use crate::slab::Slot;
 use crate::sys::prefetch;
@@ -107,9 +108,15 @@ pub unsafe fn free_slot(addr: usize, class: Class) {
 }
 
 /// Allocates anything that is not small.
-#[inline(never)]
-extern "C" fn alloc_bigger(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
+///
+/// This and [`dealloc_bigger`] are inlined so that a call with a size that is not known looks costly to the
+/// compiler. It then keeps one copy of that, and goes on inlining the program's own `Vec` and `String`.
+#[inline(always)]
+fn alloc_bigger(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let Some(class) = Class::medium(layout) else { return slow::alloc_block(layout, limit) };
+    if layout.size() <= SMALL_MAX {
+        return slow::alloc_slowly(layout, limit, false);
+    }
     let heap = thread::heap();
     let weight = heap.meter.weight_of(layout.size());
     // SAFETY: the heap is this thread's, or is the one that is never leased. A slot from it is ours.
@@ -124,8 +131,8 @@ extern "C" fn alloc_bigger(layout: Layout, limit: Limit) -> Option<NonNull<u8>> 
 
 /// # Safety
 /// As for [`dealloc`], for a layout that is not small.
-#[inline(never)]
-unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
+#[inline(always)]
+unsafe fn dealloc_bigger(addr: usize, layout: Layout) {
     // SAFETY: the memory is the caller's, and the layout picks the same route as it did before.
     unsafe {
         let Some(class) = Class::medium(layout) else { return free::block(addr, layout) };
@@ -137,7 +144,9 @@ unsafe extern "C" fn dealloc_bigger(addr: usize, layout: Layout) {
 /// Allocates zeroes.
 #[inline(always)]
 pub fn alloc_zeroed(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
-    if Class::small(layout).is_none() {
+    // A new medium slot may be known to be zero, which only the slow path can tell.
+    let is_stacked = |class| thread::heap().stack(class).len() > 0;
+    if Class::small(layout).is_none() && !Class::medium(layout).is_some_and(is_stacked) {
         return slow::alloc_slowly(layout, limit, true);
     }
     let (slot, size) = (alloc(layout, limit)?, layout.size());

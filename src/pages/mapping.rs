@@ -111,39 +111,42 @@ impl Mapping {
         true
     }
 
-    /// Whether the program has written to the page at `offset`. Reading a page that it has not touched
-    /// makes nothing resident.
-    fn holds_data(&self, offset: usize) -> bool {
+    /// A word that the program has written in the page at `offset`, by its index there. The search starts
+    /// at the word `hint`. Reading a page that the program has not touched makes nothing resident.
+    fn find_data(&self, offset: usize, hint: usize) -> Option<usize> {
         // The program may have left padding there, so the compiler must not know what the bytes are.
         let first = black_box(with_exposed_provenance::<usize>(self.base + offset));
+        let mut words = (hint..PAGE / size_of::<usize>()).chain(0..hint);
         // SAFETY: the callers' offsets are those of whole pages of the mapping, which is ours.
-        (0..PAGE / size_of::<usize>()).any(|word| unsafe { first.add(word).read_volatile() } != 0)
+        words.find(|&word| unsafe { first.add(word).read_volatile() } != 0)
     }
 
     /// Whether the first `len` bytes seem to be filled, to judge by a few pages. The odd divisor keeps
     /// those from being the very pages that a sparse table uses.
     pub(super) fn is_filled(&self, len: usize) -> bool {
-        (1..7).all(|seventh| self.holds_data((len.min(self.len) / 7 * seventh) & !(PAGE - 1)))
+        let page = |seventh| (len.min(self.len) / 7 * seventh) & !(PAGE - 1);
+        (1..7).all(|seventh| self.find_data(page(seventh), 0).is_some())
     }
 
     /// Zeroes the mapping. Pages that hold data are resident, and are quickest to zero by hand. From the
     /// first page that holds none, the rest is purged, so that no untouched page becomes resident.
     pub(super) fn zero(&self) {
-        let (step, mut done) = (os::page_size(), 0);
         poison::allow(self.base, self.len);
+        let (mut done, mut hint) = (0, 0);
+        while done < self.len
+            && let Some(word) = self.find_data(done, hint)
+        {
+            (done, hint) = (self.len.min(done + os::page_size()), word);
+        }
         // SAFETY: the mapping is ours and committed, and is purged only where that leaves usable zeroes.
         unsafe {
-            while done < self.len && self.holds_data(done) {
-                pointer::<u8>(self.base + done).write_bytes(0, step.min(self.len - done));
-                done += step;
-            }
-            let (rest, len) = (self.base + done, self.len.saturating_sub(done));
             // The last page is mostly spare, so a block that was filled needs no system call.
-            if len > SLAB && os::purge(rest, len) {
+            if self.len - done > SLAB && os::purge(self.base + done, self.len - done) {
                 os::prefer_huge_pages(self.base, self.len, false);
             } else {
-                pointer::<u8>(rest).write_bytes(0, len);
+                done = self.len;
             }
+            pointer::<u8>(self.base).write_bytes(0, done);
         }
     }
 

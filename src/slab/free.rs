@@ -11,9 +11,8 @@ use core::hint::cold_path;
 /// A live slot that its owner is about to free. It keeps its slab formatted until then (rule 5).
 #[must_use]
 pub struct Slot {
-    slab: usize,
-    index: usize,
-    is_small: bool,
+    addr: usize,
+    class: Class,
 }
 
 impl Slot {
@@ -21,28 +20,28 @@ impl Slot {
     /// The caller owns the slot of `class` at `addr`, and lets the result stand for it.
     #[inline(always)]
     pub unsafe fn at(addr: usize, class: Class) -> Slot {
-        let (slab, index) = class.locate(addr);
-        Slot { slab, index, is_small: class.is_small() }
+        Slot { addr, class }
     }
 
     /// Where the slot's slab starts.
     #[inline(always)]
     pub fn slab(&self) -> usize {
-        self.slab
+        self.class.locate(self.addr).0
     }
 
     /// The state of the slot's slab.
     #[inline(always)]
     pub fn state(&self) -> &State {
         // SAFETY: a slab lies in a segment.
-        unsafe { &Descriptor::of(self.slab).state }
+        unsafe { &Descriptor::of(self.slab()).state }
     }
 
     /// The slot's marker, which is valid until the slot is free.
     #[inline(always)]
     pub fn marker(&self) -> *const Marker {
+        let (slab, index) = self.class.locate(self.addr);
         // SAFETY: a slab starts there, and has a marker for each slot.
-        unsafe { markers_of(self.slab, self.is_small).add(self.index) }
+        unsafe { markers_of(slab, self.class.is_small()).add(index) }
     }
 
     /// Frees the slot with one store, which is all that it takes unless the slab wants a report.
@@ -56,7 +55,7 @@ impl Slot {
     #[inline(always)]
     pub fn report(self) {
         // SAFETY: the slot is ours, and `self` is consumed.
-        unsafe { report_and_free(self.slab, self.marker(), 1, true) }
+        unsafe { report_and_free(self.slab(), self.marker(), 1, true) }
     }
 }
 
@@ -87,7 +86,7 @@ unsafe fn free_adjacent(addr: usize, count: usize, class: Class, if_hooked: impl
         if state.is_hooked() {
             if_hooked();
         } else {
-            report_and_free(first.slab, first.marker(), count, false);
+            report_and_free(first.slab(), first.marker(), count, false);
         }
     }
 }

@@ -168,7 +168,8 @@ impl Source<'_> {
         let bytes = map(&found.file)?;
         let elf = ElfFile64::<NativeEndian>::parse(&*bytes).ok()?;
         let all = || elf.symbols().chain(elf.dynamic_symbols());
-        let mut sizeless = BTreeSet::from_iter(all().filter(|it| it.size() == 0).map(|it| it.address()));
+        let mut sizeless =
+            BTreeSet::from_iter(all().filter(|it| it.size() == 0).map(|it| it.address()));
         all().filter(|it| it.size() > 0).for_each(|it| _ = sizeless.remove(&it.address()));
         Some(Symbols { loader, sizeless })
     }
