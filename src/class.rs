@@ -112,7 +112,7 @@ const fn shape(index: usize) -> Shape {
     let size = size_at(index);
     let slabs = if size >= PAGE && !cfg!(loom) { WIDE_SLABS } else { 1 };
     let fitting = slabs * SLAB / size;
-    let most_refilled = if size > LINE { GROUP } else { 2 * GROUP };
+    let most_refilled = if size > LINE || cfg!(loom) { GROUP } else { 2 * GROUP };
     let mut skipped = 0;
     while size <= SMALL_MAX && skipped * size < (fitting - skipped).next_multiple_of(GROUP) {
         skipped += 1;

@@ -87,8 +87,8 @@ pub const LONGER_DELAY: u32 = 25;
 /// The most bytes that stay, for that reason, while memory of another kind is being committed.
 pub const SPARED_BYTES: usize = 72 << 20;
 /// The microseconds after which a slice of upkeep ends.
-pub const SLICE_US: u64 = 1250;
-/// Time in which upkeep finds no memory counts this many times towards the end of the slice.
+pub const SLICE_US: u64 = 1500;
+/// Time in which upkeep achieves nothing counts this many times towards the end of the slice.
 pub const FRUITLESS_FACTOR: u64 = 12;
 /// The milliseconds between two slices.
 pub const REST_MS: u32 = 10;

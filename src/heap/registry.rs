@@ -75,9 +75,10 @@ impl Registry {
         }
     }
 
-    /// Unlists a heap of this registry's, if it needs no upkeep.
-    pub fn unlist_if_done(&self, heap: &'static Heap) {
-        if !heap.needs_upkeep() {
+    /// Unlists a heap of this registry's, if it needs no upkeep. Returns whether it seemed to need none.
+    pub fn unlist_if_done(&self, heap: &'static Heap) -> bool {
+        let is_done = !heap.needs_upkeep();
+        if is_done {
             // SAFETY: only a listed heap is found, and that lies in a segment.
             let descriptor = unsafe { heap.descriptor() };
             descriptor.unlist();
@@ -85,6 +86,7 @@ impl Registry {
                 descriptor.list();
             }
         }
+        is_done
     }
 
     /// The least that the heaps themselves have committed: their fields, and a page of their stacks.
@@ -122,7 +124,7 @@ impl Registry {
     }
 
     /// Makes a heap and leases it, if there is memory for one.
-    pub fn lease_new(&self, supply: &Supply) -> Option<&'static Heap> {
+    pub fn lease_new(&self, supply: &'static Supply) -> Option<&'static Heap> {
         let span = supply.take_for_heap()?;
         let fields = span.addr()..span.addr() + offset_of!(Heap, entries);
         poison::allow(span.addr(), SLAB);

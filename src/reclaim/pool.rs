@@ -42,6 +42,8 @@ pub(super) struct Schedule {
     pub survey: Cursor,
     /// How far the purge has come.
     pub purge: Gauge,
+    /// The peak of committed memory at the latest slice.
+    pub peak: Gauge,
 }
 
 /// One pass of a job over all that it has to look at.

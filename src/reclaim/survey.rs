@@ -26,7 +26,7 @@ pub enum Purpose {
 }
 
 impl Pool {
-    /// Takes one step of a survey. Returns whether it found any memory, or nothing if the survey has
+    /// Takes one step of a survey. Returns whether it was useful, or nothing if the survey has
     /// ended, so that the next step begins another.
     pub(super) fn survey_step(&'static self, cursor: &Cursor, purpose: Purpose) -> Option<bool> {
         let from = cursor.slab.get();
@@ -58,14 +58,14 @@ impl Pool {
                 return Some(is_useful);
             }
         }
-        self.heaps.unlist_if_done(heap);
+        is_useful |= self.heaps.unlist_if_done(heap);
         cursor.slab.set(slab + 1);
         cursor.class.set(0);
         Some(is_useful)
     }
 
     /// Asks for a heap's stock once in each purge delay, and takes it if the last request still stands.
-    /// Returns whether it took it.
+    /// Returns whether it did either.
     fn see_to_stock(&'static self, heap: &'static Heap, purpose: Purpose) -> bool {
         let (now, wait) = match purpose {
             Purpose::Reuse => return false,
@@ -77,12 +77,13 @@ impl Pool {
             return false;
         };
         if visitor.ask(&self.fences, now) && wait > 0 {
-            return false;
+            return true;
         }
         self.reap_one(heap) || visitor.take(&self.fences, &self.supply)
     }
 
-    /// Retires a slab, or sees to its free pages and queues it again. Returns whether it found any memory.
+    /// Retires a slab, or sees to its free pages and queues it again. Returns whether that was useful: it
+    /// found memory, or it settled a slab that need not be looked at again.
     fn look_at(&self, slab: HeldSlab, purpose: Purpose) -> bool {
         if slab.state().get().is_settled() {
             slab.settle();
@@ -95,15 +96,21 @@ impl Pool {
         let Err(slab) = self.supply.retire(slab) else { return true };
 
         let (descriptor, budget) = (slab.descriptor(), &self.supply.budget);
+        let is_trim = matches!(purpose, Purpose::Trim(_));
+        // A slab that is in steady use seldom has a free page, so the search waits until its frees pause.
+        if has_changed && !is_trim && !descriptor.has_free_pages.load(Relaxed) {
+            descriptor.since.store(now, Relaxed);
+            slab.go_home();
+            return false;
+        }
         let free = slab.free_pages().count_ones() as usize * PAGE;
-        // The wait for a purge starts when free pages are first seen. Later frees do not restart the
-        // wait, but allocating from the slab does.
+        // Once free pages have been seen, further frees do not restart the wait for their purge. Allocating
+        // from the slab does.
         let is_waiting = descriptor.has_free_pages.swap(free > 0, Relaxed) && free > 0;
-        if !is_waiting && (has_changed || free > 0) {
+        if !is_waiting && has_changed {
             descriptor.since.store(now, Relaxed);
         }
         let age = age(descriptor.since.load(Relaxed), now);
-        let is_trim = matches!(purpose, Purpose::Trim(_));
         if free > 0 && (is_trim || self.account.decide((free, age), Job::Survey, budget)) {
             let released = budget.purge_free_pages(&slab);
             self.account.note_purge(Use::Pages, released, now);
@@ -128,7 +135,7 @@ impl Pool {
         } else {
             slab.go_home()
         }
-        free > 0 && !is_waiting
+        may_settle || free > 0 && !is_waiting
     }
 
     /// Retires every empty slab that has changed.

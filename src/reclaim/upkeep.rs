@@ -70,17 +70,21 @@ impl Pool {
             return;
         }
         self.account.catch_up(budget, now as u32);
-        let period = u64::from((self.account.delay(budget) / 4).clamp(REST_MS, LONGEST_SLEEP_MS));
+        let period = |job| u64::from(self.period(job));
         let jobs = [Job::Survey, Job::Purge].map(|job| (job, &schedule.rounds[job as usize]));
         let is_running = |round: &Round| round.is_running.load(Relaxed);
         for (job, round) in jobs {
-            if !is_running(round) && now >= round.began.load(Relaxed) + period {
+            if !is_running(round) && now >= round.began.load(Relaxed) + period(job) {
                 round.began.store(now, Relaxed);
                 round.is_running.store(true, Relaxed);
                 self.account.spared(job).set(0);
             }
         }
 
+        // A process that is growing has most to gain from a search, and is paying for page faults anyway.
+        let is_growing = schedule.peak.get() < budget.peak.get();
+        let factor = if is_growing { 1 } else { FRUITLESS_FACTOR };
+        schedule.peak.set(budget.peak.get());
         let (mut spent, mut clock) = (0, os::now_us());
         let turns = jobs.into_iter().cycle().take_while(|_| schedule.rounds.iter().any(is_running));
         for (job, round) in turns.filter(|(_, round)| is_running(round)) {
@@ -93,14 +97,27 @@ impl Pool {
             }
             let took = os::now_us().saturating_sub(clock);
             clock += took;
-            spent += if step == Some(true) { took } else { took * FRUITLESS_FACTOR };
+            spent += if step == Some(true) { took } else { took * factor };
             if spent >= SLICE_US {
                 break;
             }
         }
 
-        let next = |it: &Round| if is_running(it) { 0 } else { it.began.load(Relaxed) + period };
-        let next = next(&schedule.rounds[0]).min(next(&schedule.rounds[1]));
-        schedule.due.store(next.max(now + u64::from(REST_MS)), Relaxed);
+        let [survey, purge] = jobs.map(|(job, round)| match is_running(round) {
+            true => 0,
+            false => round.began.load(Relaxed) + period(job),
+        });
+        schedule.due.store(survey.min(purge).max(now + u64::from(REST_MS)), Relaxed);
+    }
+
+    /// The milliseconds from the start of a job's round to the start of its next. If the last purge spared all
+    /// that is free now, nothing has changed, and the next can wait.
+    fn period(&self, job: Job) -> u32 {
+        let delay = self.account.delay(&self.supply.budget);
+        let free = self.supply.dirty_bytes.get() + self.huge.kept_bytes();
+        match job {
+            Job::Purge if free > 0 && self.account.spared(job).get() == free => 4 * delay,
+            _ => (delay / 4).clamp(REST_MS, LONGEST_SLEEP_MS),
+        }
     }
 }

@@ -25,6 +25,9 @@ pub struct Header {
     pub(super) classes: Array<AtomicU8, SEGMENT_SLABS>,
     /// A bit for each slab that contains a *listed* heap, which is one that may need upkeep.
     listed: Array<AtomicU64, { SEGMENT_SLABS.div_ceil(64) }>,
+    /// A word outside the segment, and the bit there which says that the segment may have a listed heap.
+    /// They are stored before any heap here is published, and are the same each time.
+    summary: (AtomicPtr<AtomicU64>, AtomicU64),
 }
 
 #[derive(Default)]
@@ -112,9 +115,32 @@ impl Header {
         (index < classes).then(|| Class::at(index))
     }
 
-    /// The first slab from `from` on that contains a listed heap.
+    /// Names the bit that is to be set whenever a heap in this segment is listed.
+    pub fn summarize_in(&self, word: &'static AtomicU64, bit: usize) {
+        self.summary.0.swap(ptr::from_ref(word).cast_mut(), Relaxed);
+        self.summary.1.swap(1 << bit, Relaxed);
+    }
+
+    /// Sets or clears that bit. Whoever clears it sees every listing for which it had been set.
+    fn summarize(&self, may_have_listed: bool) {
+        // SAFETY: the pointer is null or a `&'static AtomicU64`.
+        let Some(word) = (unsafe { self.summary.0.load(Relaxed).as_ref() }) else { return };
+        match may_have_listed {
+            true => word.fetch_or(self.summary.1.load(Relaxed), Release),
+            false => word.fetch_and(!self.summary.1.load(Relaxed), Acquire),
+        };
+    }
+
+    /// The first slab from `from` on that contains a listed heap. If the segment has none at all, this
+    /// clears its bit in the summary, so that later searches pass it by.
     pub fn next_listed(&self, from: usize) -> Option<usize> {
-        next_one(self.listed.iter().map(|word| word.load(Acquire)), from)
+        let next = |from| next_one(self.listed.iter().map(|word| word.load(Acquire)), from);
+        if next(0).is_none() {
+            self.summarize(false);
+            next(0)?;
+            self.summarize(true);
+        }
+        next(from)
     }
 }
 
@@ -159,23 +185,24 @@ impl Descriptor {
     /// Lists the heap that this slab contains. Whoever unlists it sees all that the caller has done.
     pub fn list(&self) {
         if !self.is_listed.swap(true, AcqRel) {
-            let (word, bit) = self.listing();
+            let (header, word, bit) = self.listing();
             word.fetch_or(bit, Release);
+            header.summarize(true);
         }
     }
 
     /// Unlists that heap. The caller must then look for work in it once more, and list it if there is any.
     pub fn unlist(&self) {
-        let (word, bit) = self.listing();
+        let (_, word, bit) = self.listing();
         // The bit goes first. So a thread that finds the flag clear sets the bit after this has cleared it.
         word.fetch_and(!bit, Relaxed);
         self.is_listed.swap(false, AcqRel);
     }
 
-    fn listing(&self) -> (&AtomicU64, u64) {
+    fn listing(&self) -> (&Header, &AtomicU64, u64) {
         // SAFETY: a slab lies in a segment.
         let (header, slab) = unsafe { Header::of(self.slab()) };
-        (&header.listed[slab / 64], 1 << (slab % 64))
+        (header, &header.listed[slab / 64], 1 << (slab % 64))
     }
 }
 

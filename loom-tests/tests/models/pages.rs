@@ -113,3 +113,30 @@ fn committed_slots_are_handed_out_at_the_limit() {
         heap.exit();
     });
 }
+
+/// The survey finds no listed heap in the segment, and so takes the segment out of the summary.
+#[test]
+fn a_listing_against_a_survey_that_finds_none() {
+    with_pool(|pool| {
+        let (object, descriptor) = about_to_settle(pool);
+        round(pool, 2);
+        race(move || drop(object), || pool.collect_all());
+        pool.collect_all();
+        assert!(descriptor.class().is_none(), "the empty slab was not found");
+    });
+}
+
+/// The slab that the adopter leaves must not be stranded in a heap that the survey has unlisted.
+#[test]
+fn adoption_against_a_survey() {
+    with_pool_briefly(|pool| {
+        let mut adopter = Inside::new(pool);
+        let [a, b, c, d] = as_thread(pool, TWO);
+        drop((a, c));
+        let (_, adopted) = race(move || pool.collect_all(), || Object::new(&mut adopter, TWO));
+        // SAFETY: the other thread has been joined.
+        unsafe { pool.audit() }.unwrap();
+        drop((b, d, adopted));
+        adopter.exit();
+    });
+}

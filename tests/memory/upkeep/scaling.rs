@@ -11,12 +11,15 @@ use super::{USUAL_DELAY, request, reservation, serve_for_ms, thinned_heap};
 use crate::chain::{Chain, MIB};
 use crate::harness::{at_most, eventually};
 use crate::scenarios::process::Resident;
-use crate::support::{beside_sleepers_that_did, keep_free_memory, use_every_class};
+use crate::support::{
+    beside_sleepers_that_did, committed_mib, keep_free_memory, light_use_until, use_every_class,
+};
 
 cases! {
     a_trim_with_nothing_to_free_costs_the_same_in_any_heap if can_count_touches,
     refilling_costs_the_same_after_many_trims,
     upkeep_fences_once_for_many_idle_threads,
+    a_trickle_of_frees_in_one_class_does_not_hold_up_the_others,
     trim_fences_once_for_many_idle_threads,
     requests_and_short_threads_leave_sleeping_ones_alone if can_count_touches,
 }
@@ -52,6 +55,21 @@ fn refilling_costs_the_same_after_many_trims() {
     });
     // A segment may cost one failed try at an old address, on top of what a new one costs.
     at_most("calls to refill 1 GiB", later.into_iter().fold(0.0, f64::max), 2.0 * first);
+}
+
+/// Each free disturbs a long queue of settled slabs, which upkeep then has to look through again.
+fn a_trickle_of_frees_in_one_class_does_not_hold_up_the_others() {
+    let mut slots = Vec::from_iter((0..2000 * 64).map(|_| Some(reservation(4096))));
+    slots.iter_mut().step_by(64).for_each(|slot| *slot = None);
+    (0..3).for_each(|_| _ = trim());
+    let before = committed_mib();
+    drop(Chain::filled(64 * MIB, std::iter::repeat(32 << 10)));
+    let mut trickle = slots.iter_mut().skip(1).step_by(31);
+    light_use_until(|| {
+        trickle.next().map(Option::take);
+        committed_mib() <= before + 8.0 || trickle.len() == 0
+    });
+    at_most("MiB left of the other class's 64", committed_mib() - before, 8.0);
 }
 
 const SLEEPERS: usize = 256;
