@@ -89,7 +89,7 @@ pub const SPARED_BYTES: usize = 72 << 20;
 /// The microseconds after which a slice of upkeep ends.
 pub const SLICE_US: u64 = 1500;
 /// Time in which upkeep achieves nothing counts this many times towards the end of the slice.
-pub const FRUITLESS_FACTOR: u64 = 12;
+pub const FRUITLESS_FACTOR: u64 = 8;
 /// The milliseconds between two slices.
 pub const REST_MS: u32 = 10;
 /// The steps that a thread spends on looking for empty slabs before it grows the process.

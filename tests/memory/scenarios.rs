@@ -160,8 +160,9 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "refill",
         description: "fill and free 8 MiB 200 times, after warm-up",
-        // The rounds differ a little in their sizes. Losing the memory once costs 2,048.
-        bounds: &[(100.0, "page faults")],
+        // The rounds may come to fill the dozen or so slabs that the process barely used as it started,
+        // at 16 faults each. Losing the memory once costs 2,048.
+        bounds: &[(512.0, "page faults")],
         run: |_| vec![load::refill()],
     },
     Scenario {
