@@ -13,8 +13,12 @@ pub const STACK_ROOM: usize = stack_start_at(CLASSES);
 
 /// A size class: how its slabs are cut.
 #[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Class(&'static Shape);
+#[repr(C)]
+pub struct Class {
+    shape: &'static Shape,
+    /// The shape has this too, but C's `free` knows it before it can read the shape.
+    index: u8,
+}
 
 /// A class's figures. The methods of [`Class`] describe those that have no comment here.
 #[derive(Clone, Copy)]
@@ -143,6 +147,11 @@ const fn last_byte(layout: Layout) -> usize {
 }
 
 impl Class {
+    #[inline(always)]
+    const fn with(shape: &'static Shape) -> Class {
+        Class { shape, index: shape.index }
+    }
+
     /// The class of a small layout.
     #[inline(always)]
     pub const fn small(layout: Layout) -> Option<Class> {
@@ -150,7 +159,7 @@ impl Class {
         if last >= SMALL_MAX {
             return None;
         }
-        let class = Class(&SMALL_BY_SIZE[last / 8]);
+        let class = Class::with(&SMALL_BY_SIZE[last / 8]);
         // SAFETY: this table has small classes only. Saying so spares callers their medium branches.
         unsafe { core::hint::assert_unchecked(class.is_small()) };
         Some(class)
@@ -160,7 +169,7 @@ impl Class {
     #[inline(always)]
     pub const fn medium(layout: Layout) -> Option<Class> {
         let last = last_byte(layout);
-        if last < MEDIUM_MAX { Some(Class(&MEDIUM_BY_SIZE[last / MEDIUM_STEP])) } else { None }
+        if last < MEDIUM_MAX { Some(Class::with(&MEDIUM_BY_SIZE[last / MEDIUM_STEP])) } else { None }
     }
 
     /// The class of a small or medium layout.
@@ -175,10 +184,7 @@ impl Class {
     /// The class with this index.
     #[inline(always)]
     pub const fn at(index: usize) -> Class {
-        let class = Class(&SHAPES[index]);
-        // SAFETY: `shape` made it with this index. Saying so saves reading that back.
-        unsafe { core::hint::assert_unchecked(class.0.index as usize == index) };
-        class
+        Class { shape: &SHAPES[index], index: index as u8 }
     }
 
     /// Every class, smallest first.
@@ -189,8 +195,8 @@ impl Class {
     /// The class's place among all classes.
     #[inline(always)]
     pub const fn index(self) -> usize {
-        let index = self.0.index as usize;
-        // SAFETY: every shape is made by `shape`, from an index below `CLASSES`.
+        let index = self.index as usize;
+        // SAFETY: the index is that of one of the `CLASSES` shapes.
         unsafe { core::hint::assert_unchecked(index < CLASSES) };
         index
     }
@@ -204,25 +210,25 @@ impl Class {
     /// Whether a slot is several whole cache lines, so that it shares none with its neighbours.
     #[inline(always)]
     pub fn fills_lines(self) -> bool {
-        self.0.fills_lines
+        self.shape.fills_lines
     }
 
     /// Bytes in a slot.
     #[inline(always)]
     pub fn size(self) -> usize {
-        self.0.size
+        self.shape.size
     }
 
     /// Slots in a slab.
     #[inline(always)]
     pub fn slots(self) -> usize {
-        self.0.slots as usize
+        self.shape.slots as usize
     }
 
     /// Groups of markers in a slab. The last may be short.
     #[inline(always)]
     pub fn groups(self) -> usize {
-        self.0.groups as usize
+        self.shape.groups as usize
     }
 
     /// Slots in one group.
@@ -235,31 +241,31 @@ impl Class {
     /// One, or [`WIDE_SLABS`] for a wide class.
     #[inline(always)]
     pub fn slabs(self) -> usize {
-        self.0.slabs as usize
+        self.shape.slabs as usize
     }
 
     /// The most slots on the class's stack.
     #[inline(always)]
     pub fn stack_slots(self) -> usize {
-        self.0.stack_slots as usize
+        self.shape.stack_slots as usize
     }
 
     /// Where the class's stack starts, within [`STACK_ROOM`].
     #[inline(always)]
     pub fn stack_start(self) -> usize {
-        self.0.stack_start as usize
+        self.shape.stack_start as usize
     }
 
     /// The most slots that one refill puts on the class's stack.
     #[inline(always)]
     pub fn refill_slots(self) -> usize {
-        self.0.refill_slots as usize
+        self.shape.refill_slots as usize
     }
 
     /// Where a slot starts in its slab.
     #[inline(always)]
     pub fn offset_of(self, slot: usize) -> usize {
-        (self.0.skipped + slot) * self.size()
+        (self.shape.skipped + slot) * self.size()
     }
 
     /// The start of the slab that contains `addr`, and the slot that starts there.
@@ -267,8 +273,8 @@ impl Class {
     pub fn locate(self, addr: usize) -> (usize, usize) {
         // A slab is aligned to its size.
         let offset = addr & (if self.is_small() { SLAB } else { self.slabs() * SLAB } - 1);
-        let place = (offset as u32 * self.0.reciprocal) as usize / SCALE;
-        (addr - offset, place.wrapping_sub(self.0.skipped))
+        let place = (offset as u32 * self.shape.reciprocal) as usize / SCALE;
+        (addr - offset, place.wrapping_sub(self.shape.skipped))
     }
 }
 
