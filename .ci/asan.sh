@@ -12,7 +12,7 @@ cargo test -q --no-fail-fast -p granule --test checked --test api --test model
 built=target/$CARGO_BUILD_TARGET/debug
 for sanitizer in address leak; do
     RUSTFLAGS=-Zsanitizer=$sanitizer cargo build -q -p granule --profile test
-    rustc --edition 2024 -Zsanitizer=$sanitizer -L "dependency=$built/deps" --extern "granule=$built/libgranule.rlib" \
+    rustc --edition 2024 -Zsanitizer=$sanitizer $(libraries_in "$built") --extern "granule=$built/libgranule.rlib" \
         tests/programs/leak.rs -o "$PREFIX/leak"
     "$PREFIX/leak"
     report=$("$PREFIX/leak" really 2>&1) && exit 1

@@ -40,3 +40,6 @@ core_tests() {
 
 # The library that the host tests load.
 build_plugin() { cargo build -q -p granule --profile test --example plugin; }
+
+# Prints rustc's flags for the libraries that cargo has built in a profile's folder.
+libraries_in() { printf -- '-Ldependency=%s\n' "$1"/build/*/*/out; }

@@ -29,7 +29,7 @@ for source in "--path=$scratch/crate" "--git=file://$scratch/repository"; do
     cargo remove -q granule
 done
 
-build=(rustc --edition 2024 -O -C prefer-dynamic -L target/release/deps)
+build=(rustc --edition 2024 -O -C prefer-dynamic $(libraries_in target/release))
 "${build[@]}" --crate-type dylib --extern granule=target/release/libgranule.rlib "$programs/dylib.rs"
 "${build[@]}" --extern dylib=libdylib.so "$programs/dylib_user.rs"
 LD_LIBRARY_PATH=.:$(rustc --print target-libdir) ./dylib_user

@@ -169,7 +169,11 @@ impl Class {
     #[inline(always)]
     pub const fn medium(layout: Layout) -> Option<Class> {
         let last = last_byte(layout);
-        if last < MEDIUM_MAX { Some(Class::with(&MEDIUM_BY_SIZE[last / MEDIUM_STEP])) } else { None }
+        if last < MEDIUM_MAX {
+            Some(Class::with(&MEDIUM_BY_SIZE[last / MEDIUM_STEP]))
+        } else {
+            None
+        }
     }
 
     /// The class of a small or medium layout.
