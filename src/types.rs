@@ -17,7 +17,7 @@ pub enum Limit {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Bytes taken from the OS and not given back. A page counts before it is first touched, so
+    /// Bytes taken from the OS and not given back. A live object counts before it is touched, so
     /// this is an upper bound on resident memory. The soft limit applies to it.
     pub committed_bytes: usize,
     /// The most that `committed_bytes` has been.
@@ -38,9 +38,9 @@ pub struct Stats {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClassUse {
-    /// Bytes in a slot.
+    /// The bytes in a slot, which is the room for one object.
     pub size: usize,
-    /// Slabs cut into such slots.
+    /// The slabs, which are pieces of 64 or 256 KiB, that are cut into such slots.
     pub slabs: usize,
     /// Slots that hold an object, or that a ring has reserved for a thread.
     pub live: usize,
@@ -61,7 +61,7 @@ pub struct BlockUse {
 /// When granule asks Linux for transparent huge pages: see [`set_huge_pages`](crate::set_huge_pages).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum HugePages {
-    /// For memory that has proved to be full. This is the default.
+    /// For a block of over 8 MiB that is full when it grows. This is the default.
     #[default]
     Earned,
     /// For nothing.
