@@ -237,7 +237,7 @@ impl Class {
 
     /// Slots in one group.
     #[inline(always)]
-    #[cfg(any(test, feature = "profile"))]
+    #[cfg(feature = "profile")]
     pub fn slots_in(self, group: usize) -> usize {
         (self.slots() - group * GROUP).min(GROUP)
     }

@@ -95,6 +95,11 @@ static void *outlive_main(void *main_thread) {
     return NULL;
 }
 
+/* Destructors run after the dump at exit. */
+__attribute__((destructor)) static void last_words(void) {
+    if (getenv("LAST_WORDS")) usleep(200000), puts(getenv("LAST_WORDS"));
+}
+
 static void main_exits(void) {
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, outlive_main, (void *)pthread_self()) == 0);

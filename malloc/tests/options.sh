@@ -41,7 +41,7 @@ test_vfork_starts_no_thread() { run "$plain" reclaimer=50ms forked vfork_in_work
 test_main_exits() { run "$plain" reclaimer=1s main_exits >out; [[ $(<out) == done ]]; }
 test_a_workers_main_exits() { run "$plain" reclaimer=1s forked main_exits >out; [[ $(<out) == done ]]; }
 test_main_exits_with_dumps() {
-    run "$profiling" reclaimer=1s,profile_dump=exit+SIGUSR2+1h main_exits >/dev/null
+    [[ $(LAST_WORDS=bye run "$profiling" reclaimer=1s,profile_dump=exit+SIGUSR2+1h main_exits) == *bye ]]
     has_files 1
 }
 

@@ -76,7 +76,7 @@ pub fn excess_bytes() -> usize {
 }
 
 /// Sets how long memory stays free before it is given back to the OS, up to ten hours. The default is
-/// 0.4 s. Memory that keeps being needed again stays for up to 25 times as long.
+/// 0.4 s. Memory that keeps being needed again stays for about 25 times as long.
 pub fn set_purge_delay(delay: Duration) {
     global::set_purge_delay(delay);
 }

@@ -58,7 +58,8 @@ unsafe fn pop(heap: &Heap, class: Class, weight: usize, limit: Limit) -> Option<
         heap.meter.level.set(level);
         let slot = stack.entry(top).load(Relaxed);
         prefetch::for_write(slot, stack.ahead().get() as usize);
-        // The compiler drops a caller's test for null only after pointer arithmetic.
+        // The compiler drops a caller's test for null only after pointer arithmetic. No slot starts its
+        // segment, so the byte before it lies in the same segment, which counts as one allocation.
         Some(NonNull::new_unchecked(pointer::<u8>(slot - 1).add(1)))
     }
 }

@@ -120,13 +120,12 @@ impl Pool {
             })
         };
         let has_room = || budget.has_room(bytes.saturating_add(SLAB), limit);
-        if has_room()
-            && let Some(found) = retry(&steps)
-        {
+        let had_room = has_room();
+        if had_room && let Some(found) = retry(&steps) {
             return Some(found);
         }
         // Other threads may have taken the room meanwhile. If they have not, it is the OS that refuses.
-        if !has_room() {
+        if !had_room || !has_room() {
             return self.relieve(|| retry(&steps));
         }
         budget.exhaustions.add(1);

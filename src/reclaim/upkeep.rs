@@ -116,7 +116,9 @@ impl Pool {
         let delay = self.account.delay(&self.supply.budget);
         let free = self.supply.dirty_bytes.get() + self.huge.kept_bytes();
         match job {
-            Job::Purge if free > 0 && self.account.spared(job).get() == free => 4 * delay,
+            Job::Purge if free > 0 && self.account.spared(job).get() == free => {
+                (4 * delay).clamp(REST_MS, 2 * LONGEST_SLEEP_MS)
+            }
             _ => (delay / 4).clamp(REST_MS, LONGEST_SLEEP_MS),
         }
     }

@@ -121,14 +121,21 @@ impl Header {
         self.summary.1.swap(1 << bit, Relaxed);
     }
 
+    fn summary(&self) -> Option<(&AtomicU64, u64)> {
+        // SAFETY: the pointer is null or a `&'static AtomicU64`.
+        Some((unsafe { self.summary.0.load(Relaxed).as_ref() }?, self.summary.1.load(Relaxed)))
+    }
+
+    fn is_summarized(&self) -> bool {
+        self.summary().is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
+    }
+
     /// Sets or clears that bit. Whoever clears it sees every listing for which it had been set.
     fn summarize(&self, may_have_listed: bool) {
-        // SAFETY: the pointer is null or a `&'static AtomicU64`.
-        let Some(word) = (unsafe { self.summary.0.load(Relaxed).as_ref() }) else { return };
-        match may_have_listed {
-            true => word.fetch_or(self.summary.1.load(Relaxed), Release),
-            false => word.fetch_and(!self.summary.1.load(Relaxed), Acquire),
-        };
+        self.summary().map(|(word, bit)| match may_have_listed {
+            true => word.fetch_or(bit, Release),
+            false => word.fetch_and(!bit, Acquire),
+        });
     }
 
     /// The first slab from `from` on that contains a listed heap. If the segment has none at all, this
@@ -184,8 +191,9 @@ impl Descriptor {
 
     /// Lists the heap that this slab contains. Whoever unlists it sees all that the caller has done.
     pub fn list(&self) {
-        if !self.is_listed.swap(true, AcqRel) {
-            let (header, word, bit) = self.listing();
+        let (header, word, bit) = self.listing();
+        // A thread that had cleared the summary for a moment may have been stopped, or lost in a fork.
+        if !self.is_listed.swap(true, AcqRel) || !header.is_summarized() {
             word.fetch_or(bit, Release);
             header.summarize(true);
         }

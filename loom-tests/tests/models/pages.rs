@@ -120,6 +120,10 @@ fn a_listing_against_a_survey_that_finds_none() {
     with_pool(|pool| {
         let (object, descriptor) = about_to_settle(pool);
         round(pool, 2);
+        // SAFETY: a heap lies in a segment.
+        let heap = unsafe { Descriptor::of(pool.heaps.iter().next().unwrap().addr()) };
+        heap.list();
+        heap.unlist();
         race(move || drop(object), || pool.collect_all());
         pool.collect_all();
         assert!(descriptor.class().is_none(), "the empty slab was not found");

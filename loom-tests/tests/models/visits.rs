@@ -260,3 +260,36 @@ fn bulk_calls_against_a_visit() {
         thread.exit();
     });
 }
+
+/// A thread that has used up the first group of a slab whose pages are all committed. The result also has
+/// those two objects.
+fn before_a_dense_refill(pool: &'static Pool) -> (Thread, [Object; 2]) {
+    let thread = Thread::start(pool);
+    let slab = crate::world::new_slab(pool, FOUR);
+    // SAFETY: this is the heap's home for the slab's class.
+    unsafe { slab.move_to(Some(thread.heap.home(FOUR))) };
+    slab.go_home();
+    let objects = [thread.alloc(FOUR), thread.alloc(FOUR)];
+    assert_eq!((thread.heap.reserved(FOUR), thread.heap.stack(FOUR).ahead().get()), (0, 0));
+    (thread, objects)
+}
+
+#[test]
+fn a_dense_refill_against_frees() {
+    with_pool(|pool| {
+        let (thread, objects) = before_a_dense_refill(pool);
+        let (_, third) = race(move || drop(objects), || thread.alloc(FOUR));
+        assert_ne!(thread.heap.stack(FOUR).ahead().get(), 0, "the refill was not dense");
+        drop((third, thread.alloc(FOUR)));
+        thread.exit();
+    });
+}
+
+#[test]
+fn a_dense_refill_against_a_visit() {
+    with_pool_briefly(|pool| {
+        let (thread, objects) = before_a_dense_refill(pool);
+        drop((race(thread.visitor(FOUR), || thread.alloc(FOUR)), objects));
+        thread.exit();
+    });
+}

@@ -169,7 +169,8 @@ impl Dumps {
             && self.awaits_limit.swap(false, Relaxed)
         {
             // The caller waits, since it may be leaking fast enough to get the process killed.
-            if let Err(error) = self.write_on_new_thread(Duration::from_millis(DUMP_WAIT_MS)) {
+            if let Err(error) = self.write_on_new_thread(Duration::from_millis(DUMP_WAIT_MS), || ())
+            {
                 start::complain(format_args!("no thread for a profile: {error}"));
             }
         }
@@ -179,19 +180,25 @@ impl Dumps {
     /// Dumps as the process exits. The exiting thread's stack may be too small for that, so it is used
     /// only where no thread can be started. A big program's symbols may take long to read.
     pub fn write_at_exit(&'static self) {
-        if self.write_on_new_thread(Duration::from_mins(1)).is_err() {
+        // If `main` has ended, the C library would call `exit` again as the new thread ends.
+        let never_end = || loop {
+            std::thread::sleep(Duration::from_hours(1))
+        };
+        if self.write_on_new_thread(Duration::from_mins(1), never_end).is_err() {
             self.write();
         }
     }
 
-    /// The caller waits no longer than `most`, since it may hold a lock that the dump needs.
-    fn write_on_new_thread(&'static self, most: Duration) -> io::Result<()> {
+    /// The caller waits no longer than `most`, since it may hold a lock that the dump needs. The new
+    /// thread calls `afterwards` once it has let the caller go.
+    fn write_on_new_thread(&'static self, most: Duration, afterwards: fn()) -> io::Result<()> {
         let done = Arc::new((Mutex::new(false), Condvar::new()));
         let shared = Arc::clone(&done);
         start::spawn(move || {
             self.write();
             let _ = shared.0.lock().map(|mut is_done| *is_done = true);
             shared.1.notify_one();
+            afterwards();
         })?;
         if let Ok(is_done) = done.0.lock() {
             drop(done.1.wait_timeout_while(is_done, most, |is_done| !*is_done));
