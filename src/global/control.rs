@@ -3,6 +3,8 @@
 use super::sampling;
 use super::thread::{self, pool};
 use crate::class::CLASSES;
+#[cfg(feature = "profile")]
+use crate::{class::Class, config::SLAB};
 use crate::types::{BlockUse, ClassUse, HugePages, Stats};
 use core::time::Duration;
 
@@ -100,7 +102,11 @@ pub fn outside_limit<T>(work: impl FnOnce() -> T) -> T {
 
     thread::with_owner(|_| Some(()));
     let owner = thread::owner().filter(|owner| owner.meter().excused.get().is_none());
-    let _excused = Excused(owner.inspect(|owner| owner.meter().start_excusing()));
+    let _excused = Excused(owner.inspect(|owner| {
+        owner.meter().start_excusing();
+        // The first object of each class may commit a whole slab.
+        super::tick::excuse(owner, Class::all().map(|class| class.slabs() * SLAB).sum());
+    }));
     work()
 }
 
