@@ -7,7 +7,7 @@
 
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_void;
-use core::mem::MaybeUninit;
+use core::mem::{DropGuard, MaybeUninit};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -112,9 +112,13 @@ impl ExitWatch {
 
     /// Whether the watched thread has died. Only one caller is told so.
     pub fn saw_death(&self) -> bool {
-        if !self.armed.load(Acquire) {
+        // An interposed function may allocate, and an allocation that finds no memory comes back here.
+        thread_local!(static IS_LOOKING: Cell<bool> = const { Cell::new(false) });
+        let set = |to| super::with_thread_locals(|| IS_LOOKING.try_with(|it| it.replace(to)));
+        if !self.armed.load(Acquire) || set(true) != Ok(false) {
             return false;
         }
+        let _looking = DropGuard::new((), |()| _ = set(false));
         let mutex = self.mutex.get();
         // SAFETY: `armed` shows that the mutex is initialised, and it is unlocked only if held.
         unsafe {
