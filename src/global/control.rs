@@ -3,8 +3,6 @@
 use super::sampling;
 use super::thread::{self, pool};
 use crate::class::CLASSES;
-#[cfg(feature = "profile")]
-use crate::{class::Class, config::SLAB};
 use crate::types::{BlockUse, ClassUse, HugePages, Stats};
 use core::time::Duration;
 
@@ -105,7 +103,8 @@ pub fn outside_limit<T>(work: impl FnOnce() -> T) -> T {
     let _excused = Excused(owner.inspect(|owner| {
         owner.meter().start_excusing();
         // The first object of each class may commit a whole slab.
-        super::tick::excuse(owner, Class::all().map(|class| class.slabs() * SLAB).sum());
+        let slabs: usize = crate::class::Class::all().map(|class| class.slabs()).sum();
+        super::tick::excuse(owner, slabs * crate::config::SLAB);
     }));
     work()
 }

@@ -42,7 +42,7 @@ pub enum Names {
 /// is likely to use too must not be here. The last group has those of granule's functions on the way to
 /// a sample that are never inlined.
 pub const ENTRY_POINTS: &str = concat!(
-    "(granule_)?(malloc|calloc|realloc|reallocarray|aligned_alloc|memalign|posix_memalign)",
+    "(granule_|__libc_)?(malloc|calloc|realloc|reallocarray|aligned_alloc|memalign|posix_memalign)",
     "|operator new.*|(.*::)?__rust_(alloc|alloc_zeroed|realloc)|alloc::(alloc|raw_vec)::.*",
     "|(finish_grow|grow_one|do_reserve_and_handle|try_allocate_in)(<.*)?",
     "|(.*::)?(alloc_slowly|alloc_bigger|alloc_block|refill_and_alloc|resize_block|take_sample)",
@@ -82,7 +82,7 @@ impl Symbol {
         let file = self.file.replace('\\', "/");
         let own_source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/").replace('\\', "/");
         CRATES.iter().chain(&SHIMS).any(|start| name.starts_with(start))
-            || C_CALLS.contains(&name.trim_start_matches("granule_"))
+            || C_CALLS.contains(&name.trim_prefix("granule_").trim_prefix("__libc_"))
             || FOLDERS.iter().any(|folder| file.contains(folder))
             || file.starts_with(&own_source)
     }
