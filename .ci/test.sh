@@ -4,6 +4,7 @@ source "$(dirname "$0")/common.sh"
 
 need_packages cmake g++ make libunwind-14
 cargo test -q --no-fail-fast
+cargo test -q --no-fail-fast --test models -- --ignored
 cargo test -q --no-fail-fast -p granule --all-features --lib --test api --test model --test checked --test override
 # Every worker has its own copy of every workload, and optimising them all takes minutes.
 cargo test -q --no-fail-fast -p granule-benches --config profile.test.package.granule-benches.opt-level=0 \

@@ -87,6 +87,7 @@ fn adoption_against_free() {
 }
 
 #[test]
+#[ignore = "it is slow, so only CI runs it"]
 fn adoption_against_a_new_owner() {
     with_pool_briefly(|pool| {
         let mut adopter = Inside::new(pool);

@@ -69,6 +69,7 @@ fn a_free_against_settling_and_unlisting() {
 }
 
 #[test]
+#[ignore = "it is slow, so only CI runs it"]
 fn a_free_and_a_survey_against_settling() {
     with_pool_briefly(|pool| {
         let (object, descriptor) = about_to_settle(pool);

@@ -205,6 +205,7 @@ fn a_cached_block_against_a_visit() {
 }
 
 #[test]
+#[ignore = "it is slow, so only CI runs it"]
 fn exit_and_a_new_owner_against_a_visit() {
     with_pool_briefly(|pool| {
         let thread = Thread::with_full_stack(pool, FOUR);
