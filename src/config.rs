@@ -144,6 +144,9 @@ pub const LEAST_OPTION_SAMPLE: usize = 1 << 10;
 /// A forked child counts as a worker, and not as one about to call `exec`, once its memory in use has
 /// changed by this many bytes, or once it allocates this many milliseconds after the fork.
 pub const WORKER_AFTER: (usize, u64) = (4 << 20, 1000);
+/// The stack of a thread that the options start. It is glibc's usual size; musl's is too small for a dump.
+#[cfg(unix)]
+pub const THREAD_STACK: usize = 8 << 20;
 /// The mean bytes between samples, if `GRANULE_OPTIONS` asks for dumps and has no `profile=`.
 #[cfg(feature = "profile")]
 pub const DUMP_SAMPLE_BYTES: usize = 512 << 10;

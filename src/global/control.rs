@@ -102,9 +102,10 @@ pub fn outside_limit<T>(work: impl FnOnce() -> T) -> T {
     let owner = thread::owner().filter(|owner| owner.meter().excused.get().is_none());
     let _excused = Excused(owner.inspect(|owner| {
         owner.meter().start_excusing();
-        // The first object of each class may commit a whole slab.
+        // In checked mode, the first object of each class commits a whole slab.
         let slabs: usize = crate::class::Class::all().map(|class| class.slabs()).sum();
-        super::tick::excuse(owner, slabs * crate::config::SLAB);
+        let is_checked = crate::sys::poison::CHECKED;
+        super::tick::excuse(owner, if is_checked { slabs * crate::config::SLAB } else { 0 });
     }));
     work()
 }

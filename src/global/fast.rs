@@ -115,6 +115,7 @@ pub unsafe fn free_slot(addr: usize, class: Class) {
 #[inline(always)]
 fn alloc_bigger(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let Some(class) = Class::medium(layout) else { return slow::alloc_block(layout, limit) };
+    // A small size is medium only by its alignment. Leaving that rare case out gives the rest one weight.
     if layout.size() <= SMALL_MAX {
         return slow::alloc_slowly(layout, limit, false);
     }

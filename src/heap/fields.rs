@@ -23,7 +23,7 @@ pub struct Heap {
     levels: Levels,
     pub(super) sweeps: Array<Sweep, CLASSES>,
     pub(super) blocks: CachedBlocks,
-    /// The heap that a slab was last adopted from. Only the owner uses this.
+    /// The heap at which the next search for a slab to adopt begins. Only the owner uses this.
     pub(super) donor: Cell<Option<&'static Heap>>,
     /// For large blocks and for huge ones: how many more the owners have made than freed, and their bytes.
     pub tallies: [[Gauge; 2]; 2],

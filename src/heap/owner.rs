@@ -72,7 +72,9 @@ impl Owner {
 
     /// Lets go of all the stock.
     pub fn empty(&mut self) {
-        // A visitor that was turned away may have left a stack open for a moment.
+        // There is work if the heap may have stock, or if a visitor has taken parts that we have yet to
+        // forget. A visitor that was turned away may also have given a stack room for a moment, so a push
+        // may have put slots there.
         let has_slots = || Class::all().any(|class| self.heap.stack(class).len() > 0);
         if self.heap.gate.may_have_stock() || self.heap.gate.is_taken(0) || has_slots() {
             let mut entered = self.enter();
@@ -111,7 +113,7 @@ impl Entered<'_> {
         let taken = self.heap.gate.reopen();
         self.heap.meter.tick_within(0);
         // SAFETY: a heap that can be leased is one of a registry's.
-        unsafe { self.heap.descriptor() }.list();
+        unsafe { self.heap.descriptor().list() };
         let Some(taken) = taken else { return };
         for class in Class::all() {
             let (stack, sweep) = (self.heap.stack(class), self.sweep(class));

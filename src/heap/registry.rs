@@ -83,7 +83,8 @@ impl Registry {
             let descriptor = unsafe { heap.descriptor() };
             descriptor.unlist();
             if heap.needs_upkeep() {
-                descriptor.list();
+                // SAFETY: the slab is the heap's.
+                unsafe { descriptor.list() };
             }
         }
         is_done

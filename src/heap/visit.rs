@@ -78,7 +78,8 @@ impl Visitor<'_> {
         is_taken
     }
 
-    /// Takes a class's slots and its slab. Returns false if the owner has been back.
+    /// Takes a class's slots and its slab. Returns false if there was something to take, and the owner has
+    /// been back.
     fn take_class(&self, class: Class) -> bool {
         let (stack, sweep) = (self.0.stack(class), &self.0.sweeps[class.index()]);
         let (len, slab, mut slots) =

@@ -124,7 +124,8 @@ impl Pool {
         if had_room && let Some(found) = retry(&steps) {
             return Some(found);
         }
-        // Other threads may have taken the room meanwhile. If they have not, it is the OS that refuses.
+        // The soft limit is the cause if it left no room at the start, or if other threads have taken the
+        // room since. Otherwise it is the OS that refuses.
         if !had_room || !has_room() {
             return self.relieve(|| retry(&steps));
         }

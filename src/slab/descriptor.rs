@@ -130,7 +130,7 @@ impl Header {
         self.summary().is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
     }
 
-    /// Sets or clears that bit. Whoever clears it sees every listing for which it had been set.
+    /// Sets or clears the segment's bit in the summary. Whoever clears it sees every listing for which it had been set.
     fn summarize(&self, may_have_listed: bool) {
         self.summary().map(|(word, bit)| match may_have_listed {
             true => word.fetch_or(bit, Release),
@@ -190,10 +190,15 @@ impl Descriptor {
     }
 
     /// Lists the heap that this slab contains. Whoever unlists it sees all that the caller has done.
-    pub fn list(&self) {
+    ///
+    /// # Safety
+    /// The slab contains a heap that has been initialised.
+    pub unsafe fn list(&self) {
         let (header, word, bit) = self.listing();
-        // A thread that had cleared the summary for a moment may have been stopped, or lost in a fork.
-        if !self.is_listed.swap(true, AcqRel) || !header.is_summarized() {
+        // The flag alone is not enough. A thread that was changing the heap's bit or the segment's summary
+        // may have been stopped, or lost in a fork.
+        let is_marked = || word.load(Relaxed) & bit != 0 && header.is_summarized();
+        if !self.is_listed.swap(true, AcqRel) || !is_marked() {
             word.fetch_or(bit, Release);
             header.summarize(true);
         }
@@ -223,7 +228,7 @@ impl Home {
     /// Lists the heap that this home is a part of.
     pub(super) fn list(&self) {
         // SAFETY: a home is given slabs only as a part of a heap, which lies in a slab (rule 6).
-        unsafe { Descriptor::of(ptr::from_ref(self).addr()) }.list();
+        unsafe { Descriptor::of(ptr::from_ref(self).addr()).list() };
     }
 
     /// Has upkeep look at every slab that is in the settled queue now.

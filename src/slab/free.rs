@@ -113,8 +113,9 @@ unsafe extern "C" fn report_and_free(
     } else if before.is_parked() {
         // SAFETY: we cleared the flag (rule 1).
         let slab = unsafe { HeldSlab::at(slab) };
-        // Further frees into a queued slab are not reported. A thread that drains a big class in random
-        // order still has to do upkeep, so all the frees into one slab of each segment read the clock.
+        // Further frees into a queued slab are not reported. So they do not tick, but a thread that only
+        // frees must still do upkeep. In a class of a segment's size or more, every free into the last slab
+        // of a segment therefore reads the clock.
         let bytes = slab.class().slabs() * SLAB;
         if (slab.addr() + bytes).is_multiple_of(SEGMENT) && home.slabs() >= SEGMENT / bytes {
             slab.state().start_ticking();

@@ -170,7 +170,7 @@ impl HeldSlab {
             unsafe { poison::verify(self.addr() + class.offset_of(slot), class.size()) };
         }
         self.note_class(class, 0);
-        // SAFETY: no home is right for any class.
+        // SAFETY: rule 6 allows a slab of any class to have no home.
         unsafe { self.move_to(None) };
         Ok((self.addr(), class.slabs()))
     }

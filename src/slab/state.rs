@@ -1,7 +1,8 @@
 //! A slab's state: one atomic word that tells a free what to do.
 //!
 //! If the word is zero, a free only sets its marker. Otherwise its high bits may name a *keeper*, which
-//! is the heap whose thread may put the freed slot on its own stack instead. Its low bits are flags:
+//! is the heap whose thread may put the freed slot on its own stack instead. Such a free ignores the
+//! flags, since the slot stays reserved. They are the low bits, and this table describes every other free:
 //!
 //! | Flag       | Where the slab is   | What the next free does besides setting its marker      |
 //! |------------|---------------------|---------------------------------------------------------|

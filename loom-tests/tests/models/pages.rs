@@ -123,7 +123,8 @@ fn a_listing_against_a_survey_that_finds_none() {
         round(pool, 2);
         // SAFETY: a heap lies in a segment.
         let heap = unsafe { Descriptor::of(pool.heaps.iter().next().unwrap().addr()) };
-        heap.list();
+        // SAFETY: that slab is the heap's.
+        unsafe { heap.list() };
         heap.unlist();
         race(move || drop(object), || pool.collect_all());
         pool.collect_all();

@@ -180,7 +180,8 @@ impl Dumps {
     /// Dumps as the process exits. The exiting thread's stack may be too small for that, so it is used
     /// only where no thread can be started. A big program's symbols may take long to read.
     pub fn write_at_exit(&'static self) {
-        // If `main` has ended, the C library would call `exit` again as the new thread ends.
+        // If `main` left by `pthread_exit`, the C library has already counted its threads down to zero. It
+        // would call `exit` again as the new thread ended, so that thread never ends.
         let never_end = || loop {
             std::thread::sleep(Duration::from_hours(1))
         };

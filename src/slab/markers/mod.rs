@@ -32,7 +32,7 @@ pub use vector::{clear, scan};
 pub type Marker = AtomicU8;
 /// The markers that one scan covers.
 pub type Group = [Marker; GROUP];
-/// The markers that one such store sets.
+/// The markers that one aligned store of a word sets.
 pub const WORD: usize = ROW / 2;
 
 /// The slot is free.

@@ -110,9 +110,10 @@ impl ExitWatch {
         }
     }
 
-    /// Whether the watched thread has died. Only one caller is told so.
+    /// Whether the watched thread has died. Only one caller is told so, and a nested call returns false.
     pub fn saw_death(&self) -> bool {
-        // An interposed function may allocate, and an allocation that finds no memory comes back here.
+        // The program may have interposed `pthread_mutex_trylock`, and may allocate in it. If that
+        // allocation finds no memory, it looks for dead threads again.
         thread_local!(static IS_LOOKING: Cell<bool> = const { Cell::new(false) });
         let set = |to| super::with_thread_locals(|| IS_LOOKING.try_with(|it| it.replace(to)));
         if !self.armed.load(Acquire) || set(true) != Ok(false) {

@@ -64,9 +64,6 @@ pub fn in_forked_children(handler: extern "C" fn()) {
 /// One moment remains in which glibc would abort: inside the `dlopen` that outgrows its table of
 /// libraries with thread-locals, which takes about 64 of them. No public call reveals that moment.
 pub fn spawn<F: FnOnce() + Send + 'static>(work: F) -> io::Result<()> {
-    /// glibc's usual size. musl's default is too small to read symbols on.
-    const STACK: usize = 8 << 20;
-
     extern "C" fn run<F: FnOnce()>(work: *mut c_void) -> *mut c_void {
         #[cfg(any(target_os = "linux", target_os = "android"))]
         // SAFETY: the name is a C string.
@@ -86,7 +83,7 @@ pub fn spawn<F: FnOnce() + Send + 'static>(work: F) -> io::Result<()> {
         let (mut all, mut before, mut attributes, mut id) =
             (zeroed(), zeroed(), zeroed(), zeroed());
         libc::pthread_attr_init(&mut attributes);
-        libc::pthread_attr_setstacksize(&mut attributes, STACK);
+        libc::pthread_attr_setstacksize(&mut attributes, crate::config::THREAD_STACK);
         libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
