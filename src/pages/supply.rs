@@ -93,7 +93,7 @@ impl Supply {
     /// The index of the first segment from `from` on that may contain a listed heap.
     pub fn next_with_heaps(&self, from: usize) -> Option<usize> {
         next_one(
-            self.with_heaps[..self.indices().div_ceil(64)].iter().map(|it| it.load(Acquire)),
+            self.with_heaps[..self.indices().div_ceil(64)].iter().map(|it| it.load(Relaxed)),
             from,
         )
     }

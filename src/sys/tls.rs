@@ -89,7 +89,8 @@ macro_rules! thread_word {
         }
 
         fn $store(word: usize) {
-            let _ = WORD.try_with(|cell| cell.set(core::ptr::without_provenance(word)));
+            let set = || WORD.try_with(|cell| cell.set(core::ptr::without_provenance(word)));
+            let _ = $crate::sys::os::with_thread_locals(set);
         }
     };
 }

@@ -97,7 +97,9 @@ fn class_stats_count_slots() {
     /// The runtime has a few objects of its own, and a thread may have set some slots aside.
     const SLACK: usize = 600;
     let class = || granule::class_stats().iter().find(|class| class.size == 40);
-    let [kept, freed] = [(); 2].map(|()| Chain::from_iter(iter::repeat_n(40, OBJECTS)));
+    // The two kinds alternate, so that upkeep finds no empty slab to take from the class.
+    let pairs = iter::repeat_with(|| (Box::new([0_u8; 40]), Box::new([0_u8; 40])));
+    let (kept, freed): (Vec<_>, Vec<_>) = pairs.take(OBJECTS).unzip();
     let full = class().unwrap();
     assert!(full.live.abs_diff(2 * OBJECTS) <= SLACK, "{} live", full.live);
     assert!(full.slabs > 0 && full.free < OBJECTS / 10);

@@ -6,7 +6,7 @@ use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_DECOMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VirtualAlloc, VirtualFree,
 };
 use windows_sys::Win32::System::SystemInformation::GetTickCount64;
-use windows_sys::Win32::System::Threading::{FlushProcessWriteBuffers, GetCurrentProcessorNumber};
+use windows_sys::Win32::System::Threading::FlushProcessWriteBuffers;
 
 /// Runs `work`, and leaves the thread's last error as it was.
 #[inline]
