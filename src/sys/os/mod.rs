@@ -96,7 +96,8 @@ pub unsafe fn purge(addr: usize, len: usize) -> bool {
 /// The caller owns the mapping, and after a success uses only the new one.
 pub unsafe fn remap(addr: usize, len: usize, new_len: usize) -> Option<usize> {
     // ThreadSanitizer is not told of a move, and would blame the last user of the new addresses.
-    if cfg!(granule_scalar) {
+    // qemu's emulation of a 32-bit process destroys the mapping if the kernel refuses to move it.
+    if cfg!(granule_scalar) || usize::BITS < 64 {
         return None;
     }
     // SAFETY: nobody uses the old addresses once they have moved.
