@@ -53,10 +53,10 @@ pub fn stay_loaded() {
     unsafe { GetModuleHandleExW(flags, &IN_THIS_MODULE, &mut core::ptr::null_mut()) };
 }
 
-/// Windows has no signal that another process could send, so no [`Number`](signal::Number) exists.
+/// Windows has no signal that another process could send, so none has a name.
 #[cfg(feature = "profile")]
 pub mod signal {
-    pub type Number = core::convert::Infallible;
+    pub type Number = core::ffi::c_int;
 
     pub const EXPECTED: &str = "expected any of exit, limit and a period such as 60s, joined by +";
 
@@ -64,15 +64,13 @@ pub mod signal {
         []
     }
 
-    pub fn is_handled(signal: Number) -> bool {
-        match signal {}
+    pub fn is_handled(_: Number) -> bool {
+        false
     }
 
-    pub fn catch(signal: Number) {
-        match signal {}
-    }
+    pub fn catch(_: Number) {}
 
-    pub fn take(signal: Number) -> Option<bool> {
-        match signal {}
+    pub fn take(_: Number) -> Option<bool> {
+        Some(false)
     }
 }
