@@ -124,6 +124,8 @@ impl Entered<'_> {
             } else if sweep.is_unused.replace(true) {
                 self.release(class, 0);
             }
+            // Poor sweeps that come this slowly cost too little time to be worth more memory.
+            sweep.debt.set(0);
             // SAFETY: a room of zero needs no committed entry.
             unsafe { stack.set_room(0) };
         }
