@@ -89,10 +89,12 @@ mod planted {
         Granule.dealloc(freed_victim(SIZE), layout(SIZE));
     }
 
+    /// The thread starts before either free, since starting it may reuse a slot that has just been freed.
     pub unsafe fn double_free_elsewhere() {
-        let address = freed_victim(48).expose_provenance();
+        let address = victim(make(48)).expose_provenance();
         let free = move || Granule.dealloc(address as *mut u8, layout(48));
         thread::spawn(free).join().unwrap();
+        free();
     }
 
     /// The slot has been reserved again, but not yet handed out, when it is freed the second time.
