@@ -59,7 +59,7 @@ fn a_first_allocation_recovers() {
         pool.trim();
         // SAFETY: no other thread knows of this pool.
         unsafe { pool.audit() }.unwrap();
-        assert!(pool.supply.budget.committed() < 2 * SLAB, "more than a header and a heap");
+        assert!(pool.supply.budget.committed() <= 2 * SLAB, "more than a header and a heap");
     };
     assert!(with_each_refusal(scenario, recovered) > 0);
 }
@@ -109,8 +109,11 @@ fn every_interface_recovers_and_loses_nothing() {
     let recovered = || {
         assert!(use_every_size());
         trim();
-        let headers = crate::global::thread::pool().supply.indices();
-        assert_eq!(stats().committed_bytes / SLAB, headers, "more than the headers and a heap");
+        let (pool, stats) = (crate::global::thread::pool(), stats());
+        // With pages of 64 KiB, a heap commits all of its slab.
+        let kept = pool.supply.indices() + pool.heaps.iter().count();
+        assert!(stats.committed_bytes <= kept * SLAB, "more than the headers and heaps: {stats:?}");
+        assert_eq!((stats.purgeable_bytes, crate::allocated_bytes()), (0, 0));
     };
     assert!(with_each_refusal(scenario, recovered) > 0);
 }
