@@ -123,7 +123,8 @@ fn check_that_free_slots_are_granted(mut boxes: Vec<granule::Box<[u8; 256]>>) {
         boxes.push(granted.unwrap_or_else(|_| panic!("refused after {}", boxes.len())));
     }
     assert!(stats().committed_bytes <= before);
-    assert!(granule::Box::try_zeroed(MIB).is_err());
+    // A smaller block could fit in what the runtime used as it started.
+    assert!(granule::Box::try_zeroed(8 * MIB).is_err());
     assert_eq!((over_limit(), excess_bytes()), (false, 0));
 }
 
