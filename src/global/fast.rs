@@ -2,7 +2,6 @@
 
 use super::{checked, free, slow, thread};
 use crate::class::Class;
-use crate::config::SMALL_MAX;
 use crate::heap::Heap;
 use crate::slab::Slot;
 use crate::sys::prefetch;
@@ -115,10 +114,6 @@ pub unsafe fn free_slot(addr: usize, class: Class) {
 #[inline(always)]
 fn alloc_bigger(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let Some(class) = Class::medium(layout) else { return slow::alloc_block(layout, limit) };
-    // A small size is medium only by its alignment. Leaving that rare case out gives the rest one weight.
-    if layout.size() <= SMALL_MAX {
-        return slow::alloc_slowly(layout, limit, false);
-    }
     let heap = thread::heap();
     let weight = heap.meter.weight_of(layout.size());
     // SAFETY: the heap is this thread's, or is the one that is never leased. A slot from it is ours.

@@ -27,6 +27,11 @@ fn with_each_refusal(mut scenario: impl FnMut() -> bool, mut recovered: impl FnM
     short
 }
 
+/// The most that a heap commits for itself. With big pages that may be all of its slab.
+fn most_for_a_heap() -> usize {
+    size_of::<crate::heap::Heap>().next_multiple_of(crate::sys::os::page_size())
+}
+
 #[test]
 fn a_first_allocation_recovers() {
     let class = Class::at(1);
@@ -59,7 +64,8 @@ fn a_first_allocation_recovers() {
         pool.trim();
         // SAFETY: no other thread knows of this pool.
         unsafe { pool.audit() }.unwrap();
-        assert!(pool.supply.budget.committed() <= 2 * SLAB, "more than a header and a heap");
+        let most = SLAB + most_for_a_heap();
+        assert!(pool.supply.budget.committed() <= most, "more than a header and a heap");
     };
     assert!(with_each_refusal(scenario, recovered) > 0);
 }
@@ -110,9 +116,8 @@ fn every_interface_recovers_and_loses_nothing() {
         assert!(use_every_size());
         trim();
         let (pool, stats) = (crate::global::thread::pool(), stats());
-        // With pages of 64 KiB, a heap commits all of its slab.
-        let kept = pool.supply.indices() + pool.heaps.iter().count();
-        assert!(stats.committed_bytes <= kept * SLAB, "more than the headers and heaps: {stats:?}");
+        let most = pool.supply.indices() * SLAB + pool.heaps.iter().count() * most_for_a_heap();
+        assert!(stats.committed_bytes <= most, "more than the headers and heaps: {stats:?}");
         assert_eq!((stats.purgeable_bytes, crate::allocated_bytes()), (0, 0));
     };
     assert!(with_each_refusal(scenario, recovered) > 0);

@@ -3,8 +3,8 @@
 //! If they all started where their first slab does, they would all start in the same cache set. So a
 //! block starts up to a page further on. One that would fill its slabs exactly then needs a page of the
 //! next slab too, and does without if that slab is taken, or has so many committed pages that keeping them
-//! would be a waste. Blocks of one size that
-//! have whole pages to spare also skip some of those, which spreads them over the sets of the TLB.
+//! would be a waste. Blocks of one size that have whole pages to spare also skip some of those, which
+//! spreads them over the sets of the TLB.
 
 use super::budget::Budget;
 use super::segment::Span;

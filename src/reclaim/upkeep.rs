@@ -1,8 +1,8 @@
 //! The allowance of time: when upkeep runs, on which thread, and for how long.
 //!
 //! Upkeep has two jobs, the survey of the heaps and the purging of what nobody owns. Each begins a round
-//! four times in a purge delay. They take turns at steps, within a *slice* of [`SLICE_US`], and then all threads
-//! rest for [`REST_MS`]. Time that a quiet process has not used is not made up.
+//! up to four times in a purge delay. They take turns at steps, within a *slice* of [`SLICE_US`], and then
+//! all threads rest for [`REST_MS`]. Time that a quiet process has not used is not made up.
 //!
 //! A thread earns a slice by moving the time at which the next is due. That is no lock: if the thread never
 //! comes back, as in a forked child, the time passes and another goes on.

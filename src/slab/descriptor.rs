@@ -130,7 +130,8 @@ impl Header {
         self.summary().is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
     }
 
-    /// Sets or clears the segment's bit in the summary. Whoever clears it sees every listing for which it had been set.
+    /// Sets or clears the segment's bit in the summary. Whoever clears it sees every listing for which it
+    /// had been set.
     fn summarize(&self, may_have_listed: bool) {
         self.summary().map(|(word, bit)| match may_have_listed {
             true => word.fetch_or(bit, Release),

@@ -77,7 +77,9 @@ fn starts_are_spread_over_cache_lines() {
     for size in [MIB / 16 + 1, 100_000, MIB / 8, MIB].into_iter().take(sizes) {
         for align in [4, LINE] {
             // In memory that is still committed, spreading a small block of whole slabs would waste too much.
-            granule::trim();
+            if size == MIB / 8 {
+                granule::trim();
+            }
             let mut on_line = [0; WAY / LINE];
             let blocks = Blocks::new(128, size, align);
             blocks.0.iter().for_each(|block| on_line[block.addr() % WAY / LINE] += 1);

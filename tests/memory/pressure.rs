@@ -123,7 +123,9 @@ fn check_that_free_slots_are_granted(mut boxes: Vec<granule::Box<[u8; 256]>>) {
         boxes.push(granted.unwrap_or_else(|_| panic!("refused after {}", boxes.len())));
     }
     assert!(stats().committed_bytes <= before);
-    // A smaller block could fit in what the runtime used as it started.
+    // A smaller block could fit in what the runtime used as it started, but must commit nothing.
+    let smaller = granule::Box::try_zeroed(MIB);
+    assert!(smaller.is_err() || stats().committed_bytes <= before);
     assert!(granule::Box::try_zeroed(8 * MIB).is_err());
     assert_eq!((over_limit(), excess_bytes()), (false, 0));
 }

@@ -110,15 +110,14 @@ fn settle() {
     assert!(eventually(Duration::ZERO, is_quiet), "it never settles: {calls:?}");
 }
 
-/// A look at each sleeping thread's heap would touch at least a page for each, and so 1,000. The
-/// work itself touches 350 to 520.
+/// A look at each sleeping thread's heap would touch at least a page for each, and so 1,000.
 fn requests_and_short_threads_leave_sleeping_ones_alone() {
     use_small_pages();
     let work = |_| (use_every_class(), Chain::from_iter([16, 64, 256]));
     beside_sleepers_that_did(1000, work, || {
         settle();
-        at_most("pages touched by requests", touched_during(|| serve_for_ms(1000)), 750.0);
+        at_most("pages touched by requests", touched_during(|| serve_for_ms(1000)), 400.0);
         let short_threads = || (0..300).for_each(|_| thread::spawn(request).join().unwrap());
-        at_most("pages touched by short threads", touched_during(short_threads), 750.0);
+        at_most("pages touched by short threads", touched_during(short_threads), 500.0);
     });
 }
