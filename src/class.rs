@@ -5,68 +5,36 @@ use core::alloc::Layout;
 
 /// The number of classes: 8 to 64 bytes in steps of 8, then four per doubling.
 pub const CLASSES: usize = index_of(MEDIUM_MAX - 1) + 1;
-/// The number of small classes, which come first.
-pub const SMALL_CLASSES: usize = if cfg!(loom) { 1 } else { index_of(SMALL_MAX - 1) + 1 };
+/// The entries of all the classes' stacks together. Each stack has a floor, and an entry for each slot.
+pub const STACK_ROOM: usize = stack_floor_at(CLASSES);
 
-/// The room that all the classes' stacks take together, in slots.
-pub const STACK_ROOM: usize = stack_start_at(CLASSES);
+/// A size class, by its index.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub struct Class(u8);
 
-/// A size class: how its slabs are cut.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Class {
-    shape: &'static Shape,
-    /// The shape has this too, but C's `free` knows it before it can read the shape.
-    index: u8,
+/// A table that has `$entry` for each `$index` below `$len`. It is a constant rather than a static so that
+/// other crates fold a known layout without LTO.
+macro_rules! table {
+    ([$type:ty; $len:expr], |$index:ident| $entry:expr) => {
+        const {
+            &{
+                let (mut table, mut $index) = ([0; $len], 0);
+                while $index < $len {
+                    table[$index] = $entry as $type;
+                    $index += 1;
+                }
+                table
+            }
+        }
+    };
 }
 
-/// A class's figures. The methods of [`Class`] describe those that have no comment here.
-#[derive(Clone, Copy)]
-#[repr(align(32))]
-struct Shape {
-    size: usize,
-    /// How many slots would fit where the markers are, at the start of the slab.
-    skipped: usize,
-    /// [`SCALE`] / `size`, rounded up. It divides every multiple of `size` in a slab exactly.
-    reciprocal: u32,
-    stack_start: u16,
-    slots: u16,
-    index: u8,
-    groups: u8,
-    slabs: u8,
-    stack_slots: u8,
-    refill_slots: u8,
-    fills_lines: bool,
-}
-
-/// The size of the widest slab. An offset in any slab times its reciprocal then fits in 32 bits.
-const SCALE: usize = WIDE_SLABS * SLAB;
-
-// These are constants rather than statics so that other crates fold a known layout without LTO.
-const SHAPES: &[Shape; CLASSES] = &{
-    let mut shapes = [shape(0); CLASSES];
-    let mut index = 0;
-    while index < CLASSES {
-        shapes[index] = shape(index);
-        index += 1;
-    }
-    shapes
-};
-
-/// The shapes again, by size, which saves the fast paths a dependent load.
-const SMALL_BY_SIZE: &[Shape; SMALL_MAX / 8] = &by_size(8);
-const MEDIUM_BY_SIZE: &[Shape; MEDIUM_MAX / MEDIUM_STEP] = &by_size(MEDIUM_STEP);
-/// The gap between the smallest medium classes.
-const MEDIUM_STEP: usize = SMALL_MAX / 4;
-
-const fn by_size<const N: usize>(step: usize) -> [Shape; N] {
-    let mut shapes = [SHAPES[0]; N];
-    let mut i = 0;
-    while i < N {
-        shapes[i] = SHAPES[index_of(i * step)];
-        i += 1;
-    }
-    shapes
+/// Looks up one figure of a class, in a table that is worked out from each class's index.
+macro_rules! figure {
+    ($class:expr, |$index:ident| $figure:expr) => {
+        table!([u32; CLASSES], |$index| $figure)[$class.index()] as usize
+    };
 }
 
 /// The class that holds `last + 1` bytes.
@@ -90,8 +58,23 @@ const fn size_at(index: usize) -> usize {
     }
 }
 
-/// How many slots of a class `bytes` can hold, but at least one and at most `most`.
-const fn slots_within(bytes: usize, index: usize, most: usize) -> usize {
+const fn slabs_at(index: usize) -> usize {
+    if size_at(index) >= PAGE && !cfg!(loom) { WIDE_SLABS } else { 1 }
+}
+
+/// How many slots would fit where the markers are, at the start of a slab.
+const fn skipped_at(index: usize) -> usize {
+    let (size, mut skipped) = (size_at(index), 0);
+    while size <= SMALL_MAX && skipped * size < (SLAB / size - skipped).next_multiple_of(GROUP) {
+        skipped += 1;
+    }
+    skipped
+}
+
+/// How many slots of a class `bytes` can hold, but at least one, and at most the first of `most` for a
+/// class of up to a cache line, or the second for any other.
+const fn slots_within(bytes: usize, index: usize, most: [usize; 2]) -> usize {
+    let most = most[(size_at(index) > LINE) as usize];
     match bytes / size_at(index) {
         // No layout has this class, so its stack should take no room.
         _ if index_of(size_at(index) - 1) != index => 1,
@@ -101,94 +84,33 @@ const fn slots_within(bytes: usize, index: usize, most: usize) -> usize {
     }
 }
 
-const fn stack_slots_at(index: usize) -> usize {
-    slots_within(STACK_BYTES, index, STACK_SLOTS[(size_at(index) > LINE) as usize])
-}
-
-const fn stack_start_at(index: usize) -> usize {
+const fn stack_floor_at(index: usize) -> usize {
     match index.checked_sub(1) {
         None => 0,
-        Some(before) => stack_start_at(before) + stack_slots_at(before),
+        Some(before) => stack_floor_at(before) + 1 + slots_within(STACK_BYTES, before, STACK_SLOTS),
     }
-}
-
-const fn shape(index: usize) -> Shape {
-    let size = size_at(index);
-    let slabs = if size >= PAGE && !cfg!(loom) { WIDE_SLABS } else { 1 };
-    let fitting = slabs * SLAB / size;
-    let most_refilled = if size > LINE || cfg!(loom) { GROUP } else { 2 * GROUP };
-    let mut skipped = 0;
-    while size <= SMALL_MAX && skipped * size < (fitting - skipped).next_multiple_of(GROUP) {
-        skipped += 1;
-    }
-    Shape {
-        size,
-        skipped,
-        reciprocal: SCALE.div_ceil(size) as u32,
-        stack_start: stack_start_at(index) as u16,
-        slots: (fitting - skipped) as u16,
-        index: index as u8,
-        groups: (fitting - skipped).div_ceil(GROUP) as u8,
-        slabs: slabs as u8,
-        stack_slots: stack_slots_at(index) as u8,
-        refill_slots: slots_within(STACK_BYTES / 16, index, most_refilled) as u8,
-        // loom's small class stands for the classes that share lines.
-        fills_lines: size > SMALL_MAX || size > LINE && size.is_multiple_of(LINE) && !cfg!(loom),
-    }
-}
-
-/// The layout's size, padded to its alignment, less one. A size of zero wraps round.
-///
-/// The class of a padded size is a multiple of the alignment, and slots start at multiples of
-/// their size from an aligned base, so every slot of the class is aligned.
-#[inline(always)]
-const fn last_byte(layout: Layout) -> usize {
-    layout.size().wrapping_sub(1) | (layout.align() - 1)
 }
 
 impl Class {
+    /// The class of a layout, unless that needs a block.
     #[inline(always)]
-    const fn with(shape: &'static Shape) -> Class {
-        Class { shape, index: shape.index }
-    }
-
-    /// The class of a small layout.
-    #[inline(always)]
-    pub const fn small(layout: Layout) -> Option<Class> {
-        let last = last_byte(layout);
-        if last >= SMALL_MAX {
+    pub fn of(layout: Layout) -> Option<Class> {
+        // This is the size, padded to the alignment, less one. A size of zero wraps round. The class of a
+        // padded size is a multiple of the alignment, and slots start at multiples of their size from an
+        // aligned base, so every slot of the class is aligned.
+        let last = layout.size().wrapping_sub(1) | (layout.align() - 1);
+        if last >= MEDIUM_MAX {
+            core::hint::cold_path();
             return None;
         }
-        let class = Class::with(&SMALL_BY_SIZE[last / 8]);
-        // SAFETY: this table has small classes only. Saying so spares callers their medium branches.
-        unsafe { core::hint::assert_unchecked(class.is_small()) };
-        Some(class)
-    }
-
-    /// The class of a layout that is known not to be small, if it is medium.
-    #[inline(always)]
-    pub const fn medium(layout: Layout) -> Option<Class> {
-        let last = last_byte(layout);
-        if last < MEDIUM_MAX {
-            Some(Class::with(&MEDIUM_BY_SIZE[last / MEDIUM_STEP]))
-        } else {
-            None
-        }
-    }
-
-    /// The class of a small or medium layout.
-    #[inline(always)]
-    pub const fn of(layout: Layout) -> Option<Class> {
-        match Class::small(layout) {
-            None => Class::medium(layout),
-            small => small,
-        }
+        Some(Class(table!([u8; MEDIUM_MAX / 8], |eighth| index_of(8 * eighth))[last / 8]))
     }
 
     /// The class with this index.
     #[inline(always)]
     pub const fn at(index: usize) -> Class {
-        Class { shape: &SHAPES[index], index: index as u8 }
+        assert!(index < CLASSES);
+        Class(index as u8)
     }
 
     /// Every class, smallest first.
@@ -199,77 +121,83 @@ impl Class {
     /// The class's place among all classes.
     #[inline(always)]
     pub const fn index(self) -> usize {
-        let index = self.index as usize;
-        // SAFETY: the index is that of one of the `CLASSES` shapes.
-        unsafe { core::hint::assert_unchecked(index < CLASSES) };
-        index
+        // SAFETY: both ways to make a class give it the index of one.
+        unsafe { core::hint::assert_unchecked((self.0 as usize) < CLASSES) };
+        self.0 as usize
     }
 
     /// Whether the markers are at the start of the slab, rather than in the segment's header.
     #[inline(always)]
-    pub const fn is_small(self) -> bool {
-        self.index().checked_sub(SMALL_CLASSES).is_none()
+    pub fn is_small(self) -> bool {
+        self.index() <= const { index_of(SMALL_MAX - 1) }
     }
 
     /// Whether a slot is several whole cache lines, so that it shares none with its neighbours.
     #[inline(always)]
     pub fn fills_lines(self) -> bool {
-        self.shape.fills_lines
+        // loom's small class stands for the classes that share lines.
+        let least = if cfg!(loom) { SMALL_MAX } else { LINE };
+        self.size() > least && self.size().is_multiple_of(LINE)
     }
 
     /// Bytes in a slot.
     #[inline(always)]
     pub fn size(self) -> usize {
-        self.shape.size
+        figure!(self, |it| size_at(it))
     }
 
     /// Slots in a slab.
     #[inline(always)]
     pub fn slots(self) -> usize {
-        self.shape.slots as usize
+        figure!(self, |it| slabs_at(it) * SLAB / size_at(it) - skipped_at(it))
     }
 
     /// Groups of markers in a slab. The last may be short.
     #[inline(always)]
     pub fn groups(self) -> usize {
-        self.shape.groups as usize
-    }
-
-    /// Slots in one group.
-    #[inline(always)]
-    #[cfg(feature = "profile")]
-    pub fn slots_in(self, group: usize) -> usize {
-        (self.slots() - group * GROUP).min(GROUP)
+        self.slots().div_ceil(GROUP)
     }
 
     /// One, or [`WIDE_SLABS`] for a wide class.
     #[inline(always)]
     pub fn slabs(self) -> usize {
-        self.shape.slabs as usize
+        figure!(self, |it| slabs_at(it))
     }
 
     /// The most slots on the class's stack.
     #[inline(always)]
     pub fn stack_slots(self) -> usize {
-        self.shape.stack_slots as usize
+        figure!(self, |it| slots_within(STACK_BYTES, it, STACK_SLOTS))
     }
 
     /// Where the class's stack starts, within [`STACK_ROOM`].
     #[inline(always)]
-    pub fn stack_start(self) -> usize {
-        self.shape.stack_start as usize
+    pub fn stack_floor(self) -> usize {
+        figure!(self, |it| stack_floor_at(it))
     }
 
     /// The most slots that one refill puts on the class's stack.
     #[inline(always)]
     pub fn refill_slots(self) -> usize {
-        self.shape.refill_slots as usize
+        figure!(self, |it| slots_within(STACK_BYTES / 16, it, [2 * GROUP, GROUP]))
+    }
+
+    #[inline(always)]
+    fn skipped(self) -> usize {
+        figure!(self, |it| skipped_at(it))
     }
 
     /// Where a slot starts in its slab.
     #[inline(always)]
     pub fn offset_of(self, slot: usize) -> usize {
-        (self.shape.skipped + slot) * self.size()
+        (self.skipped() + slot) * self.size()
+    }
+
+    /// The index in its segment of the slab that contains `addr`, times [`LINE`].
+    #[inline(always)]
+    pub fn line_of_slab(self, addr: usize) -> usize {
+        let mask = figure!(self, |it| (SEGMENT_SLABS - slabs_at(it)) * LINE);
+        ((addr as u32 / (SLAB / LINE) as u32) & mask as u32) as usize
     }
 
     /// The start of the slab that contains `addr`, and the slot that starts there.
@@ -277,8 +205,10 @@ impl Class {
     pub fn locate(self, addr: usize) -> (usize, usize) {
         // A slab is aligned to its size.
         let offset = addr & (if self.is_small() { SLAB } else { self.slabs() * SLAB } - 1);
-        let place = (offset as u32 * self.shape.reciprocal) as usize / SCALE;
-        (addr - offset, place.wrapping_sub(self.shape.skipped))
+        // This divides every multiple of the size in a slab exactly, and the product fits in 32 bits.
+        let reciprocal = figure!(self, |it| (WIDE_SLABS * SLAB).div_ceil(size_at(it)));
+        let place = (offset as u32 * reciprocal as u32) as usize / (WIDE_SLABS * SLAB);
+        (addr - offset, place.wrapping_sub(self.skipped()))
     }
 }
 

@@ -47,7 +47,7 @@ pub const MALLOC_ALIGN: usize = 16;
 // Heaps
 
 /// The most slots on the stack of a class of up to a cache line, and on that of any other.
-pub const STACK_SLOTS: [usize; 2] = [or_tiny(144, 2), or_tiny(72, 2)];
+pub const STACK_SLOTS: [usize; 2] = [or_tiny(136, 2), or_tiny(72, 2)];
 /// The most bytes in the slots on one class's stack. A refill takes a sixteenth of that at most.
 pub const STACK_BYTES: usize = 256 << 10;
 /// A refill goes on scanning markers until it has found this many slots.
@@ -76,8 +76,8 @@ pub const HUGE_KEPT: usize = or_tiny(256, 2);
 
 // Upkeep
 
-/// A busy thread reads the clock each time that it has allocated this many bytes.
-pub const TICK_BYTES: usize = 64 << 10;
+/// A busy thread reads the clock each time that it has allocated this many bytes of one small class.
+pub const TICK_BYTES: i64 = 64 << 10;
 /// The milliseconds from the start of one round of upkeep to the start of the next.
 pub const ROUND_MS: u32 = 100;
 /// The milliseconds for which memory stays free before it is purged, by default.

@@ -10,16 +10,16 @@
 //!
 //! Only this file writes those notes, so a block that was made by layout cannot be freed here.
 
-use super::{checked, fast, resize};
-use crate::class::{CLASSES, Class, Route, SMALL_CLASSES};
-use crate::config::{MALLOC_ALIGN, SMALL_MAX};
+use super::{checked, fast, free, resize};
+use crate::class::{Class, Route};
+use crate::config::{MALLOC_ALIGN, MEDIUM_MAX};
 use crate::pages::{Mapping, atlas};
 use crate::slab::{Descriptor, Header};
 use crate::sys::sync::Relaxed;
 use crate::types::Limit;
 use core::alloc::Layout;
 use core::hint::cold_path;
-use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
+use core::ptr::NonNull;
 
 /// A request that can be made of the allocator: not empty, and aligned for any C type.
 #[derive(Clone, Copy)]
@@ -35,10 +35,10 @@ impl Request {
         Some(Request(Class::of(layout).filter(|_| checked::WATCHING).map_or(layout, whole_slot)))
     }
 
-    /// A request of the usual alignment, if one comparison shows that it is small.
+    /// A request of the usual alignment, if one comparison shows that it is for a slot.
     #[inline(always)]
-    pub fn small(size: usize) -> Option<Request> {
-        if size.wrapping_sub(1) >= SMALL_MAX {
+    pub fn for_slot(size: usize) -> Option<Request> {
+        if size.wrapping_sub(1) >= MEDIUM_MAX {
             cold_path();
             return None;
         }
@@ -114,42 +114,29 @@ fn whole_slot(class: Class) -> Layout {
 /// The caller owns the bare block at `addr`.
 #[inline(always)]
 unsafe fn layout_of(addr: usize) -> Layout {
-    // SAFETY: the block is the caller's.
+    // SAFETY: the atlas says which kind of block it is, and each kind has its note.
     unsafe {
-        match small_class_of(addr) {
-            Some(class) => whole_slot(class),
-            None => bigger_layout_of(addr),
+        if let Some(class) = class_of(addr) {
+            return whole_slot(class);
         }
+        cold_path();
+        if atlas::has(addr) {
+            return checked::unpack_large(Descriptor::of(addr).block.load(Relaxed));
+        }
+        checked::expect_huge(addr);
+        Mapping::note_of(addr).read()
     }
 }
 
-/// The class of a block, if it is a small slot. Null is none.
+/// The class of a block, if it is a slot. Null is none.
 ///
 /// # Safety
 /// The caller owns the bare block at `addr`, unless that is zero.
 #[inline(always)]
-unsafe fn small_class_of(addr: usize) -> Option<Class> {
-    // SAFETY: the atlas says that the address lies in a segment.
-    if atlas::has(addr) { unsafe { Header::class_at(addr, SMALL_CLASSES) } } else { None }
-}
-
-/// # Safety
-/// The caller owns the bare block at `addr`.
-#[inline(always)]
-unsafe fn bigger_layout_of(addr: usize) -> Layout {
-    cold_path();
-    // SAFETY: the atlas says which kind of block it is, and each kind has its note. A live block keeps
-    // the classes of the slabs that it lies in from changing.
-    unsafe {
-        if !atlas::has(addr) {
-            checked::expect_huge(addr);
-            return Mapping::note_of(addr).read();
-        }
-        match Header::class_at(addr, CLASSES) {
-            Some(class) => whole_slot(class),
-            None => checked::unpack_large(Descriptor::of(addr).block.load(Relaxed)),
-        }
-    }
+unsafe fn class_of(addr: usize) -> Option<Class> {
+    // SAFETY: the atlas says that the address lies in a segment. A live block keeps the classes of the slabs
+    // that it lies in from changing.
+    if atlas::has(addr) { unsafe { Header::class_at(addr) } } else { None }
 }
 
 /// The bytes of a block that may be used.
@@ -171,31 +158,25 @@ pub unsafe fn usable_size(block: NonNull<u8>) -> usize {
 #[inline(always)]
 pub unsafe fn free(block: *mut u8) {
     let addr = block.addr();
-    // SAFETY: the block is the caller's. If it lies in a slab with a small class, it is a slot of that.
+    // SAFETY: the block is the caller's. If it lies in a slab with a class, it is a slot of that.
     unsafe {
-        if let Some(class) = small_class_of(addr) {
-            checked::freeing(addr, whole_slot(class));
-            return fast::free_slot(addr, class);
-        }
-        cold_path();
-        if addr != 0 {
-            free_bigger(addr);
+        if checked::WATCHING || !class_of(addr).is_some_and(|class| fast::try_free(addr, class)) {
+            cold_path();
+            free_slowly(addr);
         }
     }
 }
 
 /// # Safety
-/// The caller gives up the bare block at `addr`.
+/// As for [`free`].
 #[inline(never)]
-unsafe extern "C" fn free_bigger(addr: usize) {
-    // SAFETY: the block is the caller's, and is a slot of that class or else has that layout.
-    unsafe {
-        if atlas::has(addr)
-            && let Some(class) = Header::class_at(addr, CLASSES).filter(|class| !class.is_small())
-        {
-            checked::freeing(addr, whole_slot(class));
-            return fast::free_slot(addr, class);
+unsafe extern "C" fn free_slowly(addr: usize) {
+    if addr != 0 {
+        // SAFETY: the block is the caller's, and has that layout.
+        unsafe {
+            let layout = layout_of(addr);
+            checked::freeing(addr, layout);
+            free::slowly(addr, layout);
         }
-        fast::dealloc(pointer(addr), bigger_layout_of(addr));
     }
 }

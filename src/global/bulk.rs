@@ -1,9 +1,9 @@
 //! Many objects of one layout at once.
 
-use super::{checked, fast, sampling, slow, thread, tick};
+use super::{checked, fast, free, sampling, slow, thread, tick};
 use crate::class::Class;
 use crate::config::SLAB;
-use crate::heap::Owner;
+use crate::heap::{Owner, word_for};
 use crate::slab;
 use crate::types::Limit;
 use core::alloc::Layout;
@@ -41,14 +41,13 @@ pub fn alloc_bulk(layout: Layout, out: &mut [*mut u8]) -> usize {
 /// The caller owns the slots, which are of the layout's class.
 #[inline]
 unsafe fn count(owner: &mut Owner, layout: Layout, mut slots: &mut [*mut u8]) {
-    let (size, weight) = (layout.size(), owner.meter().weight_of(layout.size()));
+    let (word, size) = (word_for(layout), layout.size());
     loop {
-        let left = owner.meter().left().saturating_sub(1);
-        let quiet =
-            if slots.len().saturating_mul(weight) <= left { slots.len() } else { left / weight };
-        owner.meter().count(quiet * size, quiet * weight);
+        let (left, bytes) = (owner.meter().left(word).saturating_sub(1), slots.len() * size);
+        let quiet = if bytes as u64 <= left { slots.len() } else { left as usize / size };
+        owner.meter().count(word, quiet * size);
         let Some((slot, rest)) = slots[quiet..].split_first_mut() else { return };
-        if tick::count(owner, size) {
+        if tick::count(owner, layout) {
             // SAFETY: the slot is the caller's, who gets the other in its place.
             let sample = NonNull::new(*slot)
                 .and_then(|it| unsafe { sampling::take_sample(it, layout, Limit::Ignore) });
@@ -66,15 +65,15 @@ unsafe fn count(owner: &mut Owner, layout: Layout, mut slots: &mut [*mut u8]) {
 pub unsafe fn dealloc_bulk(layout: Layout, ptrs: &[*mut u8]) {
     // SAFETY: the memory is the caller's, and the layout picks the same class as it did before.
     unsafe {
-        let free_many = |class| {
-            ptrs.iter().for_each(|ptr| checked::freeing(ptr.addr(), layout));
-            slab::free_many(ptrs, class, |ptr| fast::free_slot(ptr.addr(), class));
+        let Some(class) = Class::of(layout) else {
+            return ptrs.iter().for_each(|&ptr| fast::dealloc(ptr, layout));
         };
-        match (Class::small(layout), Class::medium(layout)) {
-            (Some(class), _) => free_many(class),
-            (None, Some(class)) => free_many(class),
-            (None, None) => return ptrs.iter().for_each(|&ptr| fast::dealloc(ptr, layout)),
-        }
+        ptrs.iter().for_each(|ptr| checked::freeing(ptr.addr(), layout));
+        slab::free_many(ptrs, class, |ptr| {
+            if !fast::try_free(ptr.addr(), class) {
+                free::slowly(ptr.addr(), layout);
+            }
+        });
     }
     if let slabs @ 1.. = ptrs.len() * layout.size() / SLAB {
         tick::after_free(slabs);

@@ -5,7 +5,7 @@
 //! one. A live large block's layout is in its first descriptor, and a huge block's in a table.
 
 use super::thread::pool;
-use crate::class::{CLASSES, Class, Route};
+use crate::class::{Class, Route};
 use crate::config::{SEGMENT, SLAB};
 use crate::slab::markers::{FREE, Marker, TAKEN};
 use crate::slab::{Descriptor, Header, Slot};
@@ -18,7 +18,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 /// Whether the checks do anything.
 pub const WATCHING: bool = CHECKED || cfg!(granule_asan);
 
-/// Calls `work` with the layout's route: inline for a small layout, and out of line for the rest.
+/// Calls `work` with the layout's route: inline for a slot, and out of line for a block.
 #[inline(always)]
 fn by_route(layout: Layout, work: impl FnOnce(Route)) {
     #[inline(never)]
@@ -26,7 +26,7 @@ fn by_route(layout: Layout, work: impl FnOnce(Route)) {
         work(Route::of(layout));
     }
 
-    match Class::small(layout) {
+    match Class::of(layout) {
         _ if !WATCHING => {}
         Some(class) => work(Route::Slot(class)),
         None => bigger(layout, work),
@@ -212,7 +212,7 @@ fn descriptor(addr: usize) -> Option<&'static Descriptor> {
 #[inline(always)]
 fn marker(addr: usize, class: Class) -> Option<&'static Marker> {
     let (slab, slot) = class.locate(addr);
-    let valid = descriptor(slab)?.class()?.index() == class.index()
+    let valid = descriptor(slab)?.class()? == class
         && slot < class.slots()
         && slab + class.offset_of(slot) == addr;
     // SAFETY: it is such a slot. If the caller is at fault its slab may be retiring just now, and
@@ -231,7 +231,7 @@ extern "C" fn diagnose(addr: usize, layout: Layout) -> ! {
         }
     }
     // SAFETY: the address has a descriptor, and so lies in a segment.
-    if let Some(class) = unsafe { Header::class_at(addr, CLASSES) } {
+    if let Some(class) = unsafe { Header::class_at(addr) } {
         match marker(addr, class).map(|marker| marker.load(Relaxed)) {
             None => fault("misaligned pointer", addr, class.size()),
             Some(FREE | TAKEN) => fault("double free", addr, class.size()),

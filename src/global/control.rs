@@ -92,16 +92,17 @@ pub fn outside_limit<T>(work: impl FnOnce() -> T) -> T {
             if budget.committed() > budget.limit() {
                 trim();
             }
-            let excused = self.0.as_ref().and_then(|owner| owner.meter().excused.take());
+            let excused = self.0.as_ref().and_then(|owner| owner.meter().notes.excused.take());
             budget.excused.sub(excused.unwrap_or(0));
             pool().note_freed(usize::MAX);
         }
     }
 
     thread::with_owner(|_| Some(()));
-    let owner = thread::owner().filter(|owner| owner.meter().excused.get().is_none());
+    let owner = thread::owner().filter(|owner| owner.meter().notes.excused.get().is_none());
     let _excused = Excused(owner.inspect(|owner| {
-        owner.meter().start_excusing();
+        owner.meter().notes.excused.set(Some(0));
+        owner.meter().hurry(1 + crate::config::TICK_BYTES as usize);
         // In checked mode, the first object of each class commits a whole slab.
         let slabs: usize = crate::class::Class::all().map(|class| class.slabs()).sum();
         let is_checked = crate::sys::poison::CHECKED;

@@ -8,24 +8,36 @@ use crate::pages::{Large, Mapping};
 use crate::slab::Slot;
 use core::alloc::Layout;
 
-/// Frees a slot whose slab wants a report, belongs to a ring or has a keeper.
+/// Frees anything.
+///
+/// # Safety
+/// The caller gives up the memory of this layout at `addr`.
+#[inline(never)]
+pub unsafe extern "C" fn slowly(addr: usize, layout: Layout) {
+    // SAFETY: the memory is the caller's, and the layout picks the same route as it did before.
+    unsafe { Class::of(layout).map_or_else(|| block(addr, layout), |class| slot(addr, class)) }
+}
+
+/// Frees a slot, whatever its slab's state is.
 ///
 /// A slab loses its keeper here, unless the slot can be kept after all. So once another thread frees into a
 /// slab, or a stack keeps overflowing, the later frees need only set their markers.
 ///
 /// # Safety
 /// The caller gives up the slot of `class` at `addr`.
-#[inline(never)]
-pub unsafe extern "C" fn slot(addr: usize, class: Class) {
-    // SAFETY: the slot is the caller's, and only one of the three ways frees it.
+#[inline(always)]
+unsafe fn slot(addr: usize, class: Class) {
+    // SAFETY: the slot is the caller's, and only one of the four ways frees it.
     unsafe {
         let slot = Slot::at(addr, class);
         let state = slot.state().get();
-        if state.is_hooked() {
+        if state.is_plain() {
+            return slot.mark();
+        } else if state.is_hooked() {
             return crate::ring::free(slot);
         }
         if let Some(mut owner) = thread::owner()
-            && state.may_keep(owner.heap().addr(), class)
+            && state.may_keep(owner.heap().addr())
             && owner.keep(addr, class)
         {
             return;
@@ -40,7 +52,7 @@ pub unsafe extern "C" fn slot(addr: usize, class: Class) {
 /// # Safety
 /// The caller gives up the block of this layout at `addr`.
 #[inline(never)]
-pub unsafe extern "C" fn block(addr: usize, layout: Layout) {
+unsafe extern "C" fn block(addr: usize, layout: Layout) {
     slow::tally(layout, -1);
     sampling::forget_block(addr);
     if let Route::Huge = Route::of(layout) {

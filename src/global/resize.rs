@@ -19,11 +19,7 @@ pub unsafe extern "C" fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Opti
     // SAFETY: the memory is the caller's. A new allocation cannot overlap the old one, and both hold the
     // bytes that are copied.
     unsafe {
-        let may_stay = match (Class::small(old), Class::small(new)) {
-            (Some(from), Some(to)) => from.index() == to.index(),
-            (from, to) => from.is_none() && to.is_none(),
-        };
-        if may_stay && let Some(resized) = resize(ptr.addr(), old, new) {
+        if let Some(resized) = resize(ptr.addr(), old, new) {
             return Some(resized);
         }
         let Some(moved) = fast::alloc(new, Limit::Ignore) else {
@@ -66,9 +62,9 @@ unsafe fn resize(addr: usize, old: Layout, new: Layout) -> Option<NonNull<u8>> {
     unsafe {
         let addr = match (Class::of(old), Class::of(new)) {
             (None, None) => resize_block(addr, old, new)?,
-            (Some(from), Some(to)) if from.index() == to.index() => {
+            (Some(from), Some(to)) if from == to => {
                 // The object is where it was, so the profiler does not count it again.
-                thread::with_owner(|owner| Some(tick::count(owner, new.size())));
+                thread::with_owner(|owner| Some(tick::count(owner, new)));
                 addr
             }
             _ => return None,
@@ -116,7 +112,7 @@ unsafe fn resize_block(addr: usize, old: Layout, new: Layout) -> Option<usize> {
         };
         slow::tally(old, -1);
         slow::tally(new, 1);
-        if tick::count(owner, new.size()) {
+        if tick::count(owner, new) {
             // SAFETY: the block is the caller's, and a block is never exchanged.
             unsafe { sampling::take_sample(NonNull::new(pointer(addr))?, new, Limit::Ignore) };
         }

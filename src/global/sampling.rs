@@ -1,13 +1,14 @@
 //! Which allocations the profiler samples.
 //!
-//! Points fall at random among the bytes that a thread asks for, one in `mean` on average, and an
-//! allocation is a sample if a point falls in it. The thread's meter makes that allocation tick, so the
+//! Points fall at random among the bytes that a thread asks for in each class, one in `mean` on average.
+//! An allocation is a sample if a point falls in it. The thread's meter makes that allocation tick, so the
 //! fast path knows nothing of it. The heap provides the memory first, so that the soft limit judges a
 //! sample like any request. A sampled slot is then exchanged for one that the profiler can watch.
 
 use super::thread::pool;
 use crate::class::Class;
-use crate::heap::{Meter, NextSample};
+use crate::config::TICK_BYTES;
+use crate::heap::{Meter, WORDS};
 use crate::profiler;
 use crate::slab;
 use crate::sys::os;
@@ -28,36 +29,37 @@ pub fn tidy() {
     profiler::tidy(pool());
 }
 
-/// Whether a point has fallen in the `size` bytes that the meter has just counted. If so, or if the mean
-/// has changed, this draws the next point.
-pub fn is_sample(meter: &Meter, size: usize) -> bool {
-    let (mut next, total) = (meter.next_sample.get(), meter.total());
-    let draw = |from: u64, next: &mut NextSample| {
-        let mut random = fastrand::Rng::with_seed(next.seed);
-        next.at = from.saturating_add((-(1.0 - random.f64()).ln() * next.mean as f64) as u64);
-        next.seed = random.get_seed();
+/// Returns whether a point falls in an allocation of `size` bytes, which the word with this index has not
+/// counted. Then it sets that word's level so that the next point is sure to bring a tick.
+pub fn restart(meter: Meter, word: usize, size: usize) -> bool {
+    let (notes, mean) = (meter.notes, profiler::mean());
+    let draw = || {
+        let mut random = fastrand::Rng::with_seed(notes.sample_seed.get());
+        let bytes = (-(1.0 - random.f64()).ln() * mean as f64).min(2f64.powi(62)) as i64;
+        notes.sample_seed.set(random.get_seed());
+        bytes
     };
-    if next.mean != profiler::mean() {
-        let place = core::ptr::from_ref(meter).addr() as u64;
-        (next.mean, next.seed) = (profiler::mean(), fastrand::Rng::with_seed(place).u64(..));
-        next.seed ^= os::now_us();
-        draw(total - size as u64, &mut next);
+    let place_point = |word: usize, bytes: i64| {
+        meter.set_level(word, (TICK_BYTES - bytes).max(0));
+        notes.sample_after[word].set((bytes - TICK_BYTES).max(0));
+    };
+    if notes.sample_mean.replace(mean) != mean && mean != 0 {
+        let place = core::ptr::from_ref(notes).addr() as u64;
+        notes.sample_seed.set(fastrand::Rng::with_seed(place).u64(..) ^ os::now_us());
+        (0..WORDS).for_each(|word| place_point(word, draw()));
     }
-    let is_sample = next.mean != 0 && total > next.at;
-    if is_sample {
-        draw(total, &mut next);
+    if mean == 0 {
+        meter.restart(word, size);
+        return false;
     }
-    meter.next_sample.set(next);
-    is_sample
+    let left = TICK_BYTES - meter.level(word) + notes.sample_after[word].get() - size as i64;
+    place_point(word, if left < 0 { draw() } else { left });
+    left < 0
 }
 
-/// Has the meter tick again by the next point, and looks for the profiler's empty slabs now and then.
-pub fn tick(meter: &Meter) {
-    let next = meter.next_sample.get();
-    if next.mean != 0 {
-        meter.tick_within(next.at.saturating_sub(meter.total()).try_into().unwrap_or(usize::MAX));
-    }
-    if !pool().is_attended(os::now_ms()) {
+/// Looks for the profiler's empty slabs now and then.
+pub fn tick(now: u64) {
+    if !pool().is_attended(now) {
         profiler::tick(pool());
     }
 }

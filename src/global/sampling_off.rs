@@ -9,12 +9,13 @@ use core::ptr::NonNull;
 
 pub fn tidy() {}
 
-pub fn tick(_: &Meter) {}
+pub fn tick(_: u64) {}
 
 #[inline(always)]
 pub fn forget_block(_: usize) {}
 
-pub fn is_sample(_: &Meter, _: usize) -> bool {
+pub fn restart(meter: Meter, word: usize, size: usize) -> bool {
+    meter.restart(word, size);
     false
 }
 

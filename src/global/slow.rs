@@ -4,7 +4,7 @@ use super::thread::{self, pool};
 use super::{checked, sampling, tick};
 use crate::class::{Class, Route};
 use crate::config::SLAB;
-use crate::heap::{Owner, Reach};
+use crate::heap::{Owner, Reach, word_for};
 use crate::pages::{Large, Span, Want};
 use crate::types::Limit;
 use core::alloc::Layout;
@@ -15,9 +15,8 @@ use core::ptr::NonNull;
 #[inline(never)]
 pub extern "C" fn refill_and_alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let refill = |owner: &mut Owner| {
-        let mut entered = owner.try_enter()?;
-        let dense = Class::small(layout).and_then(|class| entered.refill_densely(class));
-        dense.or_else(|| entered.refill_and_pop(Class::of(layout)?, limit))
+        let (class, mut entered) = (Class::of(layout)?, owner.try_enter()?);
+        entered.refill_densely(class).or_else(|| entered.refill_and_pop(class, limit))
     };
     quickly(layout, limit, refill).or_else(|| alloc_slowly(layout, limit, false))
 }
@@ -43,13 +42,13 @@ fn quickly(
     take: impl FnOnce(&mut Owner) -> Option<NonNull<u8>>,
 ) -> Option<NonNull<u8>> {
     let mut owner = thread::owner()?;
-    let weight = owner.meter().weight_of(layout.size());
+    let word = word_for(layout);
     let is_past = limit == Limit::Obey && pool().supply.budget.is_past_limit();
-    if weight >= owner.meter().left() || is_past {
+    if layout.size() as u64 >= owner.meter().left(word) || is_past {
         return None;
     }
     let memory = take(&mut owner)?;
-    owner.meter().count(layout.size(), weight);
+    owner.meter().count(word, layout.size());
     // SAFETY: both callers take memory for the layout, by its route.
     Some(unsafe { checked::hand_out(memory, layout) })
 }
@@ -68,14 +67,15 @@ pub extern "C" fn alloc_slowly(layout: Layout, limit: Limit, zeroed: bool) -> Op
             Route::Large => large(owner, layout, (limit, zeroed))?,
             Route::Huge => (at(pool().alloc_huge(owner, layout, (limit, zeroed))?)?, true),
         };
-        if Class::of(layout).is_none() {
+        let is_sample = if Class::of(layout).is_some() {
+            tick::count(owner, layout)
+        } else {
             tally(layout, 1);
             // A program may make a few big blocks and nothing else.
-            owner.meter().tick_within(0);
-        }
+            tick::count_and_tick(owner, layout)
+        };
         // SAFETY: the memory is ours, and came by the layout's route.
-        let sample = tick::count(owner, layout.size())
-            .then(|| unsafe { sampling::take_sample(memory, layout, limit) });
+        let sample = is_sample.then(|| unsafe { sampling::take_sample(memory, layout, limit) });
         Some(sample.flatten().map_or((memory, is_zero), |other| (other, false)))
     })?;
     // SAFETY: the memory is ours, and came by the layout's route.

@@ -104,7 +104,8 @@ fn lease() -> Option<(Owner, bool)> {
         owner().is_none().then(take)?
     });
     let Some(heap) = heap else { return Some((owner()?, true)) };
-    heap.meter.start(allocated);
+    // SAFETY: we have just taken the lease.
+    unsafe { heap.meter() }.start(allocated);
     set_cached(heap);
     // From here on the thread has its heap, so an interposed function of the C library may allocate.
     os::keeping_errno(|| {
@@ -124,8 +125,8 @@ fn lease() -> Option<(Owner, bool)> {
 #[cold]
 #[inline(never)]
 fn end_lease() {
-    let Some(heap) = owner().map(|owner| owner.heap()) else { return };
-    let _ = os::with_thread_locals(|| THREAD.try_with(|it| it.allocated.set(heap.meter.total())));
+    let Some((heap, total)) = owner().map(|it| (it.heap(), it.meter().total())) else { return };
+    let _ = os::with_thread_locals(|| THREAD.try_with(|it| it.allocated.set(total)));
     set_cached(&NO_HEAP);
     // SAFETY: the lease is ours, and nothing refers to it now. Both callers come after every use of it.
     unsafe { POOL.end_lease(heap) };

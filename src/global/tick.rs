@@ -4,8 +4,9 @@
 
 use super::sampling;
 use super::thread::{self, pool};
-use crate::heap::Owner;
+use crate::heap::{Owner, word_for};
 use crate::sys::os;
+use core::alloc::Layout;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
@@ -16,20 +17,29 @@ pub fn set_tick_hook(hook: Option<fn()>) {
     HOOK.store(hook.map_or(core::ptr::null_mut(), |hook| hook as *mut ()), Release);
 }
 
-/// Counts `size` bytes that the thread has been given, and ticks if it is time. Returns whether the
+/// Counts an allocation that the thread has been given, and ticks if it is time. Returns whether the
 /// profiler wants that allocation as a sample.
 #[inline(always)]
-pub fn count(owner: &mut Owner, size: usize) -> bool {
-    owner.meter().count(size, owner.meter().weight_of(size)) && after_alloc(owner, size)
+pub fn count(owner: &mut Owner, layout: Layout) -> bool {
+    if layout.size() as u64 >= owner.meter().left(word_for(layout)) {
+        return count_and_tick(owner, layout);
+    }
+    owner.meter().count(word_for(layout), layout.size());
+    false
 }
 
+/// As [`count`], but it ticks in any case.
 #[inline(never)]
-fn after_alloc(owner: &mut Owner, size: usize) -> bool {
-    let is_sample = sampling::is_sample(owner.meter(), size);
+pub fn count_and_tick(owner: &mut Owner, layout: Layout) -> bool {
+    // Only an open gate takes the next interval.
+    drop(owner.enter());
+    owner.meter().count_aside(layout.size());
+    let mut is_sample = false;
     thread::unless_nested(|| {
         let now = os::now_ms();
         owner.meter().tick(now as u32);
-        sampling::tick(owner.meter());
+        is_sample = sampling::restart(owner.meter(), word_for(layout), layout.size());
+        sampling::tick(now);
         pool().tick(now);
         // SAFETY: the pointer is null, or was made from such a function.
         let hook = unsafe { core::mem::transmute::<*mut (), Option<fn()>>(HOOK.load(Acquire)) };
@@ -42,7 +52,7 @@ fn after_alloc(owner: &mut Owner, size: usize) -> bool {
 #[inline]
 pub fn after_free(slabs: usize) {
     pool().note_freed(slabs);
-    thread::owner().inspect(|owner| owner.meter().hurry(slabs));
+    thread::owner().inspect(|owner| owner.meter().hurry(1 + slabs));
     thread::unless_nested(|| pool().tick(os::now_ms()));
 }
 
@@ -50,8 +60,8 @@ pub fn after_free(slabs: usize) {
 /// allocations are excused.
 #[inline(always)]
 pub fn excuse(owner: &Owner, size: usize) {
-    if let Some(excused) = owner.meter().excused.get() {
-        owner.meter().excused.set(Some(excused.wrapping_add(size)));
+    if let Some(excused) = owner.meter().notes.excused.get() {
+        owner.meter().notes.excused.set(Some(excused.wrapping_add(size)));
         pool().supply.budget.excused.add(size);
     }
 }

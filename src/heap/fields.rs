@@ -2,8 +2,8 @@
 
 use super::blocks::CachedBlocks;
 use super::gate::Gate;
-use super::meter::Meter;
-use super::stack::{Entries, Levels, Stack};
+use super::meter::{Meter, Notes};
+use super::stack::{Entries, Heads, Stack};
 use crate::class::{CLASSES, Class};
 use crate::config::SLAB;
 use crate::slab::{Descriptor, Home};
@@ -18,9 +18,8 @@ use crossbeam_utils::CachePadded;
 pub struct Heap {
     /// Any thread may close the gate.
     pub gate: Gate,
-    /// Only the owner uses the meter.
-    pub meter: Meter,
-    levels: Levels,
+    pub(super) heads: Heads,
+    meter: Notes,
     pub(super) sweeps: Array<Sweep, CLASSES>,
     pub(super) blocks: CachedBlocks,
     /// The heap at which the next search for a slab to adopt begins. Only the owner uses this.
@@ -115,7 +114,16 @@ impl Heap {
     /// The heap's stack for one class.
     #[inline(always)]
     pub fn stack(&self, class: Class) -> Stack<'_> {
-        Stack::new(class, &self.levels, &self.entries)
+        Stack { class, heads: &self.heads, entries: &self.entries }
+    }
+
+    /// The heap's meter.
+    ///
+    /// # Safety
+    /// The caller has the lease. Or nobody has ever had it, and the caller changes nothing.
+    #[inline(always)]
+    pub unsafe fn meter(&self) -> Meter<'_> {
+        Meter { notes: &self.meter, words: &self.heads.words, gate: &self.gate }
     }
 
     /// The heap's home for one class.

@@ -14,10 +14,10 @@
 //! new request closes the gate after the owner has opened it. Leaving is Release and the visitor's look at
 //! `inside` is Acquire, which hands over what the owner did in there.
 
+use super::word::Word;
 use crate::class::CLASSES;
-use crate::config::TICK_BYTES;
 use crate::sys::sync::{AcqRel, Acquire, Relaxed, Release};
-use crate::sys::sync::{AtomicBool, AtomicUsize, light_fence};
+use crate::sys::sync::{AtomicBool, AtomicI64, AtomicUsize, light_fence};
 
 /// The request, while no part has been taken. It grows by one for each part.
 const ASKED: usize = 1;
@@ -26,28 +26,44 @@ const ALL_TAKEN: usize = ASKED + CLASSES + 1;
 /// Stands in for a request once the owner has emptied the heap itself.
 const EMPTIED: usize = ALL_TAKEN + 1;
 
-/// One heap's gate. It starts closed.
+/// The bar of a closed gate, which no word is below.
+const CLOSED: i64 = i64::MIN;
+
+/// One heap's gate. The registry closes it before it publishes the heap.
 #[derive(Default)]
 #[repr(C)]
 pub struct Gate {
-    /// [`TICK_BYTES`] if the gate is open, and zero if it is closed.
-    level: AtomicUsize,
+    /// [`CLOSED`], or else a [`Word`] whose level is the meter's interval.
+    bar: AtomicI64,
     request: AtomicUsize,
     inside: AtomicBool,
 }
 
 impl Gate {
-    /// An allocation may take the fast path only if it leaves the heap's meter below this level. So one
-    /// comparison asks both whether the gate is open and whether a tick is due.
+    /// An allocation may take the fast path only if it leaves its word below this one. So one comparison
+    /// asks both whether the gate is open and whether a tick is due.
     #[inline(always)]
-    pub fn level(&self) -> usize {
-        self.level.load(Relaxed)
+    pub fn bar(&self) -> Word {
+        Word(self.bar.load(Relaxed))
+    }
+
+    /// Whether the gate was open a moment ago.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.bar.load(Relaxed) != CLOSED
+    }
+
+    /// The owner changes the bar's level, unless the gate is closed.
+    pub(super) fn set_level(&self, level: i64) {
+        let new = Word::new(level, 0).0;
+        let next = |old| (old != CLOSED && old != new).then_some(new);
+        let _ = self.bar.try_update(Relaxed, Relaxed, next);
     }
 
     /// Sends the owner's next allocation the slow way. Any thread may do so.
     pub fn close(&self) {
         // A swap, since loom does not order plain stores from different threads as processors do.
-        self.level.swap(0, Relaxed);
+        self.bar.swap(CLOSED, Relaxed);
     }
 
     /// The owner steps inside. Returns whether the gate was open; if not, it must reopen or leave.
@@ -55,7 +71,7 @@ impl Gate {
     pub(super) fn step_inside(&self) -> bool {
         self.inside.store(true, Relaxed);
         light_fence();
-        self.level() != 0
+        self.is_open()
     }
 
     /// The owner steps out.
@@ -64,10 +80,11 @@ impl Gate {
         self.inside.store(false, Release);
     }
 
-    /// The owner opens the gate. If a visitor had asked, this returns how many parts it has taken.
+    /// The owner opens the gate, with a tick due. If a visitor had asked, this returns how many parts it has
+    /// taken.
     pub(super) fn reopen(&self) -> Option<usize> {
         // In the other order, a visitor could ask and close the gate in between, and we would open it.
-        self.level.swap(TICK_BYTES, Relaxed);
+        self.bar.swap(0, Relaxed);
         parts_in(self.request.swap(0, AcqRel))
     }
 

@@ -1,121 +1,121 @@
-//! The meter: one count of the bytes that a thread has asked for, which also says when to *tick*.
+//! The meter: the count of the bytes that a thread has asked for, which also says when to *tick*.
 //!
-//! At a tick a thread reads the clock, does any upkeep that is due, and may take a profiler's sample. The
-//! bytes between ticks double while the ticks read the same millisecond, up to [`TICK_BYTES`], and fall to
-//! zero when the clock moves. So a busy thread seldom ticks, and a quiet one ticks in nearly every request.
+//! At a tick a thread reads the clock, does any upkeep that is due, and may take a profiler's sample. Each
+//! class counts in the level of its own [`Word`], and ticks when that would reach the *interval*, which the
+//! gate holds. The interval doubles while the ticks read the same millisecond, up to [`TICK_BYTES`], and falls
+//! to zero when the clock moves. So a busy thread seldom ticks, and a quiet one ticks in nearly every request.
 
-use crate::config::{SMALL_MAX, TICK_BYTES};
+use super::gate::Gate;
+use super::word::{WORDS, Word, Words};
+use crate::config::{LARGE_MAX, SMALL_MAX, TICK_BYTES};
 use crate::sys::sync::Cell;
 
-/// One heap's meter. Only the owner uses it.
+/// What a meter keeps besides the words. Only the owner uses it.
 #[derive(Default)]
-#[repr(C)]
-pub struct Meter {
-    /// The fast path adds to this. A tick is due when it would reach [`TICK_BYTES`].
-    pub level: Cell<usize>,
-    /// The bytes asked for, less the level, wrapping round.
+pub struct Notes {
+    /// The bytes asked for, less all the levels, wrapping round.
     base: Cell<u64>,
-    /// The bytes from the last tick to the next.
-    interval: Cell<usize>,
+    interval: Cell<i64>,
     ticked_at: Cell<u32>,
     /// While the thread's allocations are excused from the soft limit, their bytes. Each of them ticks.
     pub excused: Cell<Option<usize>>,
-    /// Where the profiler takes its next sample.
+    /// The mean bytes between the profiler's samples, as of the last tick, or zero if it takes none.
     #[cfg(feature = "profile")]
-    pub next_sample: Cell<NextSample>,
+    pub sample_mean: Cell<usize>,
+    /// For each word, how many bytes after it has reached [`TICK_BYTES`] the next sample is due.
+    #[cfg(feature = "profile")]
+    pub sample_after: crate::sys::sync::Array<Cell<i64>, WORDS>,
+    /// The state of the random numbers that choose those.
+    #[cfg(feature = "profile")]
+    pub sample_seed: Cell<u64>,
 }
 
-/// What the profiler keeps in a meter.
-#[cfg(feature = "profile")]
-#[derive(Clone, Copy, Default)]
-pub struct NextSample {
-    /// The allocation that takes [`Meter::total`] past this is a sample.
-    pub at: u64,
-    /// The mean bytes between samples with which that was drawn, or zero if there are none.
-    pub mean: usize,
-    /// The state of the random numbers.
-    pub seed: u64,
+/// One heap's meter, for its owner. The methods name a word by its index.
+#[derive(Clone, Copy)]
+pub struct Meter<'a> {
+    /// What it keeps besides the words.
+    pub notes: &'a Notes,
+    pub(super) words: &'a Words,
+    pub(super) gate: &'a Gate,
 }
 
-impl Meter {
+impl Meter<'_> {
     /// Starts to count for a new owner, which has asked for `total` bytes so far.
-    pub fn start(&self, total: u64) {
-        self.base.set(total);
-        self.level.set(0);
-        self.interval.set(TICK_BYTES);
-        #[cfg(feature = "profile")]
-        self.next_sample.set(NextSample::default());
+    pub fn start(self, total: u64) {
+        self.notes.base.set(self.notes.base.get().wrapping_add(total).wrapping_sub(self.total()));
+        self.notes.interval.set(TICK_BYTES);
     }
 
     /// All the bytes that the thread has asked for.
-    pub fn total(&self) -> u64 {
-        self.base.get().wrapping_add(self.level.get() as u64)
+    pub fn total(self) -> u64 {
+        self.notes.base.get().wrapping_add_signed((0..WORDS).map(|word| self.level(word)).sum())
     }
 
-    /// The bytes after which a tick is due.
+    /// A word's level, which is never above [`TICK_BYTES`].
     #[inline(always)]
-    pub fn left(&self) -> usize {
-        TICK_BYTES - self.level.get()
+    pub fn level(self, word: usize) -> i64 {
+        self.words.get(word).level()
     }
 
-    /// Makes a tick due after no more than so many bytes.
-    #[inline]
-    pub fn tick_within(&self, bytes: usize) {
-        self.set_left(self.left().min(bytes));
-    }
-
-    #[inline]
-    fn set_left(&self, bytes: usize) {
-        let (total, level) = (self.total(), TICK_BYTES - bytes);
-        self.level.set(level);
-        self.base.set(total.wrapping_sub(level as u64));
-    }
-
-    /// How much of an allocation counts towards the next tick. If all of a big one did, a loop over one
-    /// buffer would tick every time round. But the profiler needs all of it to.
+    /// The bytes with which a word's next tick is due. That is zero while the gate is closed.
     #[inline(always)]
-    pub fn weight_of(&self, size: usize) -> usize {
-        #[cfg(feature = "profile")]
-        if self.next_sample.get().mean != 0 {
-            return size;
+    pub fn left(self, word: usize) -> u64 {
+        (self.gate.bar().level() - self.level(word)).max(0) as u64
+    }
+
+    /// Counts bytes in a word. They are fewer than it has [left](Meter::left).
+    #[inline(always)]
+    pub fn count(self, word: usize, bytes: usize) {
+        let old = self.words.get(word);
+        // SAFETY: only the owner has a meter, and the top stays as it is.
+        unsafe { self.words.set(word, Word::new(old.level() + bytes as i64, old.top())) }
+    }
+
+    /// Counts bytes that bring no tick nearer.
+    pub fn count_aside(self, bytes: usize) {
+        self.notes.base.set(self.notes.base.get().wrapping_add(bytes as u64));
+    }
+
+    /// Changes a word's level, and leaves the total as it is.
+    pub fn set_level(self, word: usize, level: i64) {
+        let old = self.words.get(word);
+        self.notes.base.set(self.notes.base.get().wrapping_add_signed(old.level() - level));
+        // SAFETY: only the owner has a meter, and the top stays as it is.
+        unsafe { self.words.set(word, Word::new(level, old.top())) }
+    }
+
+    /// Has a word count from the start, after it has ticked for an object of `size` bytes. For a big object
+    /// the level starts below zero, or a loop over one buffer would tick every time round. That is *credit*.
+    pub fn restart(self, word: usize, size: usize) {
+        let credit = self.notes.interval.get() * (size.min(LARGE_MAX) / SMALL_MAX * 4) as i64;
+        self.set_level(word, -credit);
+    }
+
+    /// Takes all credit back.
+    pub(super) fn cancel_credit(self) {
+        (0..WORDS).filter(|&word| self.level(word) < 0).for_each(|word| self.set_level(word, 0));
+    }
+
+    /// Notes a tick, and sets the next interval.
+    pub fn tick(self, now: u32) {
+        let Notes { interval, ticked_at, excused, .. } = self.notes;
+        let is_soon = ticked_at.replace(now) != now || excused.get().is_some();
+        self.set_interval(if is_soon { 0 } else { (2 * interval.get() + 64).min(TICK_BYTES) });
+        self.gate.set_level(interval.get());
+    }
+
+    /// Divides the interval. A thread that frees much and allocates little may be going quiet.
+    #[inline]
+    pub fn hurry(self, divisor: usize) {
+        self.set_interval(self.notes.interval.get() / divisor as i64);
+        if self.notes.interval.get() < self.gate.bar().level() {
+            self.gate.set_level(self.notes.interval.get());
         }
-        if size > SMALL_MAX { SMALL_MAX / 4 } else { size }
     }
 
-    /// Counts bytes that bring the next tick no nearer.
-    #[inline(always)]
-    pub fn count_aside(&self, bytes: usize) {
-        self.base.set(self.base.get().wrapping_add(bytes as u64));
-    }
-
-    /// Counts `size` bytes, of which `weight` count towards the next tick. Returns whether it is due.
-    #[inline(always)]
-    pub fn count(&self, size: usize, weight: usize) -> bool {
-        let (is_due, weight) = (weight >= self.left(), weight.min(self.left()));
-        self.level.set(self.level.get() + weight);
-        self.count_aside(size - weight);
-        is_due
-    }
-
-    /// Notes a tick, and sets the next.
-    pub fn tick(&self, now: u32) {
-        let is_soon = self.ticked_at.replace(now) != now || self.excused.get().is_some();
-        let interval = if is_soon { 0 } else { (2 * self.interval.get() + 64).min(TICK_BYTES) };
-        self.interval.set(interval);
-        self.set_left(interval);
-    }
-
-    /// Brings the next ticks nearer. A thread that frees much and allocates little may be going quiet.
-    #[inline]
-    pub fn hurry(&self, slabs: usize) {
-        self.interval.set(self.interval.get() / (1 + slabs));
-        self.tick_within(self.interval.get());
-    }
-
-    /// Excuses the thread's allocations from the soft limit from now on.
-    #[cfg(feature = "profile")]
-    pub fn start_excusing(&self) {
-        self.excused.set(Some(0));
-        self.tick_within(0);
+    fn set_interval(self, interval: i64) {
+        if self.notes.interval.replace(interval) > 0 && interval == 0 {
+            self.cancel_credit();
+        }
     }
 }

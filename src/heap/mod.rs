@@ -13,13 +13,14 @@ mod refill;
 mod registry;
 mod stack;
 mod visit;
+mod word;
 
 pub use fields::Heap;
 pub use meter::Meter;
-#[cfg(feature = "profile")]
-pub use meter::NextSample;
 #[allow(unused_imports, reason = "only the loom models name `Entered`")]
 pub use owner::{Entered, Owner};
 pub use refill::Reach;
 pub use registry::{Bookmark, Registry};
 pub use visit::Fences;
+#[allow(unused_imports, reason = "only the profiler needs `WORDS`")]
+pub use word::{WORDS, word_for};

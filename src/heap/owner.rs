@@ -49,8 +49,9 @@ impl Owner {
 
     /// The heap's meter.
     #[inline(always)]
-    pub fn meter(&self) -> &Meter {
-        &self.heap.meter
+    pub fn meter(&self) -> Meter<'_> {
+        // SAFETY: we have the lease.
+        unsafe { self.heap.meter() }
     }
 
     /// Enters the heap, if its gate is open.
@@ -111,9 +112,11 @@ impl Entered<'_> {
     #[cold]
     fn reopen(&mut self) {
         let taken = self.heap.gate.reopen();
-        self.heap.meter.tick_within(0);
-        // SAFETY: a heap that can be leased is one of a registry's.
-        unsafe { self.heap.descriptor().list() };
+        // SAFETY: we have the lease, and a heap that can be leased is one of a registry's.
+        unsafe {
+            self.heap.meter().cancel_credit();
+            self.heap.descriptor().list();
+        }
         let Some(taken) = taken else { return };
         for class in Class::all() {
             let (stack, sweep) = (self.heap.stack(class), self.sweep(class));

@@ -76,7 +76,7 @@ impl Entered<'_> {
         {
             let top = len + found.count - 1;
             // SAFETY: the run is of this class, and is no longer than the stack has entries left. `change_slab`
-            // committed those with the class's first slab. The lowest slot goes on top.
+            // laid it with the class's first slab. The lowest slot goes on top.
             unsafe {
                 found.run.hand_out(class, |nth, addr| {
                     stack.entry(top - nth).store(addr, Relaxed);
@@ -93,8 +93,8 @@ impl Entered<'_> {
             return None;
         }
         stack.ahead().set(0);
-        // SAFETY: these entries have just been filled, and all the stack's are committed.
-        unsafe { self.open_stack(class, len) };
+        // SAFETY: these entries have just been filled, and the stack has been laid.
+        unsafe { self.open_stack(class, len, SPILLS) };
         Some(is_zero)
     }
 
@@ -128,18 +128,19 @@ impl Entered<'_> {
             prefetch::for_write(addr, (next + 1) * GROUP);
             sweep.next.set(next as u8);
             sweep.found.set(sweep.found.get().saturating_add(top as u16 + 1));
-            self.open_stack(class, top);
+            // Objects that have died in order are likely to do so again, and spilling would not help them.
+            self.open_stack(class, top, 0);
             Some(NonNull::new_unchecked(pointer(base)))
         }
     }
 
-    /// Has a stack that has just been refilled take frees.
+    /// Has a stack that has just been refilled take frees, and spill so many times if it overflows.
     ///
     /// # Safety
-    /// The first `len` entries are slots that the stack owns, and all its entries are committed.
+    /// The first `len` entries are slots that the stack owns, and it has been laid.
     #[inline(always)]
-    unsafe fn open_stack(&self, class: Class, len: usize) {
-        self.sweep(class).overflows_left.set(SPILLS + 1);
+    unsafe fn open_stack(&self, class: Class, len: usize, spills: u8) {
+        self.sweep(class).overflows_left.set(spills + 1);
         self.sweep(class).is_unused.set(false);
         // SAFETY: we are the owner, and the caller vouches for the entries.
         unsafe {
@@ -217,15 +218,9 @@ impl Entered<'_> {
     /// to commit the lowest slot's, and also returns whether that slot is then known to be zero.
     #[inline(never)]
     fn commit_some(&self, slab: &HeldSlab, group: usize, free: u64, limit: Limit) -> (u64, bool) {
-        let (class, first) = (slab.class(), group * GROUP);
-        let lowest = first + free.trailing_zeros() as usize;
-        let committed = || {
-            if slab.are_committed(lowest..first + free.ilog2() as usize + 1) {
-                return free;
-            }
-            let is_committed = |&bit: &usize| slab.are_committed(first + bit..first + bit + 1);
-            ones(free).filter(is_committed).fold(0, |bits, bit| bits | 1 << bit)
-        };
+        let class = slab.class();
+        let lowest = group * GROUP + free.trailing_zeros() as usize;
+        let committed = || free & slab.committed_slots(group);
         let start = slab.addr() + class.offset_of(lowest);
         match committed() {
             // SAFETY: we hold the slab that the slot lies in.
@@ -261,8 +256,12 @@ impl Entered<'_> {
                 return None;
             }
         } else {
-            // SAFETY: the entries lie in the heap's slab, whose pages only the owner commits.
-            unsafe { self.supply.budget.commit(self.heap.stack(class).bytes(), Limit::Ignore) }?;
+            let stack = self.heap.stack(class);
+            // SAFETY: the entries lie in the heap's slab, whose pages only the owner commits. Only a class
+            // whose stack is empty changes its slab.
+            unsafe {
+                self.supply.budget.commit(stack.bytes(), Limit::Ignore).map(|_| stack.lay())
+            }?;
         }
         sweep.is_active.store(true, Relaxed);
 

@@ -127,9 +127,10 @@ impl Registry {
     /// Makes a heap and leases it, if there is memory for one.
     pub fn lease_new(&self, supply: &'static Supply) -> Option<&'static Heap> {
         let span = supply.take_for_heap()?;
-        let fields = span.addr()..span.addr() + offset_of!(Heap, entries);
+        let fields = span.addr()..span.addr() + offset_of!(Heap, entries) + size_of::<usize>();
         poison::allow(span.addr(), SLAB);
-        // SAFETY: the slab is ours, and becomes the heap's for good. Its entries may hold anything.
+        // SAFETY: the slab is ours, and becomes the heap's for good. Its entries may hold anything, but for
+        // the first.
         let heap: &'static Heap = unsafe {
             if supply.budget.commit_zeroed(fields, Limit::Ignore).is_none() {
                 supply.release(span);
@@ -137,6 +138,7 @@ impl Registry {
             }
             sync::settle(span.addr())
         };
+        heap.gate.close();
         let number = 1 + self.count.fetch_add(1, Relaxed);
         if number == 1 {
             os::prepare_heavy_fence();

@@ -1,93 +1,145 @@
 //! The stacks of reserved slots, one for each class.
 //!
+//! All of a heap's stacks lie in one array of *entries*. A stack starts with an entry of zero, its *floor*,
+//! and each entry above that is the address of a slot. A stack that has never been used has the top zero, which
+//! is the first class's floor. So the top entry alone says whether there is a slot.
+//!
 //! Only the owner pushes and pops, and it does so without entering its heap. A visitor reads the slots,
-//! and writes only the stack's room. Every length is stored with Release and the visitor's look is Acquire, which hands
-//! over the entries below that length and the memory that they stand for.
+//! and writes only the stack's ceiling.
 
+use super::word::{Word, Words};
 use crate::class::{CLASSES, Class, STACK_ROOM};
 use crate::slab;
-use crate::sys::sync::{Acquire, Array, AtomicU32, AtomicUsize, Cell, Relaxed, Release};
+use crate::sys::sync::{Array, AtomicU32, AtomicUsize, Cell, Relaxed};
 use core::ops::Range;
 
-/// How full each stack is, and how full it may get.
+/// What the fast paths read of each stack, besides its entries.
 #[derive(Default)]
 #[repr(C)]
-pub struct Levels {
-    len: Array<AtomicU32, CLASSES>,
-    room: Array<AtomicU32, CLASSES>,
+pub struct Heads {
+    pub(super) words: Words,
+    ceilings: Array<AtomicU32, CLASSES>,
     ahead: Array<Cell<u16>, CLASSES>,
 }
 
-/// The entries of all the stacks. Each is the address of a slot.
+/// The entries of all the stacks. The first is committed with the heap.
 pub type Entries = Array<AtomicUsize, STACK_ROOM>;
 
 /// One class's stack.
 #[derive(Clone, Copy)]
 pub struct Stack<'a> {
-    class: Class,
-    levels: &'a Levels,
-    entries: &'a Entries,
+    pub(super) class: Class,
+    pub(super) heads: &'a Heads,
+    pub(super) entries: &'a Entries,
 }
 
 impl<'a> Stack<'a> {
+    /// The stack's word.
     #[inline(always)]
-    pub(super) fn new(class: Class, levels: &'a Levels, entries: &'a Entries) -> Stack<'a> {
-        Stack { class, levels, entries }
-    }
-
-    /// The number of slots.
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        self.levels.len[self.class.index()].load(Relaxed) as usize
-    }
-
-    /// The number of slots, as a visitor needs it.
-    pub(super) fn seen_len(self) -> usize {
-        self.levels.len[self.class.index()].load(Acquire) as usize
+    pub fn word(self) -> Word {
+        self.heads.words.get(self.class.index())
     }
 
     /// # Safety
-    /// The caller is the owner, and the first `len` entries are slots that the stack owns.
+    /// The caller is the owner, and the stack owns the slots from its floor up to the word's top.
     #[inline(always)]
-    pub unsafe fn set_len(self, len: usize) {
-        self.levels.len[self.class.index()].store(len as u32, Release);
+    pub unsafe fn set_word(self, word: Word) {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.heads.words.set(self.class.index(), word) }
     }
 
-    /// The length from which the fast path pushes no more. It is lower than the class allows, and
-    /// often zero, where the owner's next push has to take the slow path. After a visit it is the
-    /// number of slots that the visitor took.
-    #[inline(always)]
-    pub fn room(self) -> usize {
-        self.levels.room[self.class.index()].load(Relaxed) as usize
-    }
-
+    /// The entry at a word's top.
+    ///
     /// # Safety
-    /// The stack has this many entries, and they are committed.
+    /// The word is the stack's.
     #[inline(always)]
-    pub(super) unsafe fn set_room(self, room: usize) {
-        self.levels.room[self.class.index()].store(room as u32, Relaxed);
+    pub unsafe fn top(self, word: Word) -> &'a AtomicUsize {
+        // SAFETY: such a top is zero or one of the stack's entries, and is committed.
+        unsafe { self.entries.get_unchecked(word.top()) }
+    }
+
+    /// The entry above a word's top.
+    ///
+    /// # Safety
+    /// The word is the stack's, and its top is below a ceiling that the stack has had.
+    #[inline(always)]
+    pub unsafe fn above(self, word: Word) -> &'a AtomicUsize {
+        // SAFETY: only a stack that has been laid gets a ceiling, which is one of its entries.
+        unsafe { self.entries.get_unchecked(word.top() + 1) }
+    }
+
+    /// The top from which the fast path pushes no more. It is lower than the class allows, and often zero,
+    /// where the owner's next push has to take the slow path.
+    #[inline(always)]
+    pub fn ceiling(self) -> usize {
+        self.heads.ceilings[self.class.index()].load(Relaxed) as usize
     }
 
     /// How far past each slot that it pops the owner prefetches. Zero asks for the slot itself, which
     /// saves a branch.
     #[inline(always)]
     pub fn ahead(self) -> &'a Cell<u16> {
-        &self.levels.ahead[self.class.index()]
+        &self.heads.ahead[self.class.index()]
+    }
+
+    /// The number of slots.
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.word().top().saturating_sub(self.class.stack_floor())
+    }
+
+    /// The number of slots, as a visitor needs it.
+    pub(super) fn seen_len(self) -> usize {
+        self.heads.words.seen(self.class.index()).top().saturating_sub(self.class.stack_floor())
     }
 
     /// # Safety
-    /// The stack has an entry with this index, which is committed.
+    /// The caller is the owner, and the stack owns `len` slots. It has been [laid](Stack::lay), unless that
+    /// is zero.
     #[inline(always)]
-    pub unsafe fn entry(self, index: usize) -> &'a AtomicUsize {
+    pub(super) unsafe fn set_len(self, len: usize) {
+        // SAFETY: the caller makes the same promise. A stack that has not been laid keeps its top of zero.
+        unsafe { self.set_word(Word(self.word().0 + len as i64 - self.len() as i64)) }
+    }
+
+    /// The number of slots that fit under the ceiling. After a visit it is the number that the visitor took.
+    pub(super) fn room(self) -> usize {
+        self.ceiling().saturating_sub(self.class.stack_floor())
+    }
+
+    /// # Safety
+    /// The class allows so many slots. The stack has been [laid](Stack::lay), unless that is zero.
+    #[inline(always)]
+    pub(super) unsafe fn set_room(self, room: usize) {
+        let ceiling = if room == 0 { 0 } else { self.class.stack_floor() + room };
+        self.heads.ceilings[self.class.index()].store(ceiling as u32, Relaxed);
+    }
+
+    /// The entry of the slot that has `index` others below it.
+    ///
+    /// # Safety
+    /// The stack has been [laid](Stack::lay), and the class allows more than `index` slots.
+    #[inline(always)]
+    pub(super) unsafe fn entry(self, index: usize) -> &'a AtomicUsize {
         debug_assert!(index < self.class.stack_slots());
-        // SAFETY: the class has its entries from its start on.
-        unsafe { self.entries.get_unchecked(self.class.stack_start() + index) }
+        // SAFETY: the class has that many entries above its floor, and they are committed.
+        unsafe { self.entries.get_unchecked(self.class.stack_floor() + 1 + index) }
     }
 
     /// The addresses of all the stack's entries.
     pub(super) fn bytes(self) -> Range<usize> {
-        let entries = &self.entries[self.class.stack_start()..][..self.class.stack_slots()];
+        let entries = &self.entries[self.class.stack_floor()..][..=self.class.stack_slots()];
         entries.as_ptr().addr()..entries.as_ptr_range().end.addr()
+    }
+
+    /// Lays the floor, and puts the top there.
+    ///
+    /// # Safety
+    /// The caller is the owner and has entered. The stack is empty, and all its entries are committed.
+    pub(super) unsafe fn lay(self) {
+        self.entries[self.class.stack_floor()].store(0, Relaxed);
+        // SAFETY: we are the owner, and there is no slot up to this top.
+        unsafe { self.set_word(Word::new(self.word().level(), self.class.stack_floor())) }
     }
 
     /// Frees the slots with these indices by their markers, and moves the later ones down to the bottom.

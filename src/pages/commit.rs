@@ -6,8 +6,7 @@
 
 use super::budget::{Budget, Use};
 use super::segment::Segment;
-use crate::class::CLASSES;
-use crate::config::{PAGE, SEGMENT, SLAB};
+use crate::config::{GROUP, PAGE, SEGMENT, SLAB};
 use crate::slab::{Header, HeldSlab};
 use crate::sys::bits::{low_bits, ones, stretches};
 use crate::sys::sync::{Cell, Relaxed};
@@ -132,7 +131,7 @@ impl Budget {
             for (addr, pages, touched) in by_slab(bytes) {
                 pages.set(pages.get() & !touched);
                 let (segment, slab) = Segment::of(addr);
-                let was_purged_by_page = Header::class_at(addr, CLASSES).is_some();
+                let was_purged_by_page = Header::class_at(addr).is_some();
                 segment.was_purged_by_page[slab].store(was_purged_by_page, Relaxed);
             }
             self.refund(released);
@@ -156,6 +155,18 @@ impl HeldSlab {
         // SAFETY: we hold these slabs.
         let slabs = unsafe { by_slab(bytes) }.enumerate();
         slabs.map(|(nth, (_, pages, _))| u64::from(pages.get()) << (nth * SLAB / PAGE)).sum()
+    }
+
+    /// A bit for each slot of this group whose pages are all committed.
+    pub fn committed_slots(&self, group: usize) -> u64 {
+        let (start, size) = (self.class().offset_of(group * GROUP), self.class().size());
+        let within = |pages: Range<usize>| {
+            let [from, to] =
+                [pages.start, pages.end].map(|page| (page * PAGE).saturating_sub(start));
+            let (first, end) = (from.div_ceil(size), (to / size).min(GROUP));
+            if first < end { low_bits(end - first) << first } else { 0 }
+        };
+        stretches(self.committed_pages()).map(within).sum()
     }
 
     /// Whether the pages of these slots are all committed. There is at least one slot.

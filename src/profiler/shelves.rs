@@ -39,7 +39,7 @@ fn slots(slab: &HeldSlab) -> SlotGroup {
 
 /// A bit for each slot that holds a sample.
 fn occupied(slab: &HeldSlab) -> u64 {
-    low_bits(slab.class().slots_in(0)) & !slots(slab).free()
+    low_bits(slab.class().slots().min(GROUP)) & !slots(slab).free()
 }
 
 impl Shelves {
@@ -97,7 +97,7 @@ impl Shelves {
         let (last, searched) = (self.len, self.searched[class.index()].min(self.len));
         let room = self.slabs.get_mut(last)?;
         let span = pool.supply.take(Want::slab(class, limit))?;
-        *room = Some(pool.supply.format(span, (class, class.slots_in(0)), limit)?.0);
+        *room = Some(pool.supply.format(span, (class, class.slots().min(GROUP)), limit)?.0);
         self.classes[last] = class.index() as u8;
         self.len += 1;
         if last == self.rows_used {

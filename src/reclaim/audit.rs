@@ -1,7 +1,7 @@
 //! A check of the whole pool against the accounting equations in `docs/design.md`.
 
 use super::pool::Pool;
-use crate::class::{CLASSES, Class};
+use crate::class::Class;
 use crate::config::{CHUNK_SLABS, SEGMENT_SLABS, SLAB};
 use crate::pages::Kind;
 use crate::slab::{Header, HeldSlab};
@@ -24,7 +24,7 @@ impl Pool {
                 };
                 let noted = |slab| {
                     // SAFETY: the slabs of a segment lie in it.
-                    unsafe { Header::class_at(segment.addr(slab), CLASSES) }.map(Class::index)
+                    unsafe { Header::class_at(segment.addr(slab)) }
                 };
                 holds(
                     is(Kind::Dirty) == (is(Kind::Free) && bytes > 0),
@@ -35,7 +35,7 @@ impl Pool {
                 dirty += if is(Kind::Free) { bytes } else { 0 };
                 at_home += usize::from(descriptor.home().is_some());
                 if let Some(class) = descriptor.class() {
-                    let is_noted = |it| noted(it) == Some(class.index());
+                    let is_noted = |it| noted(it) == Some(class);
                     let covered = slab..SEGMENT_SLABS.min(slab + class.slabs());
                     holds(covered.into_iter().all(is_noted), "the header agrees on each class")?;
                     // SAFETY: nobody else is using the slab, and we only look at it.
@@ -59,8 +59,8 @@ impl Pool {
         holds(self.supply.dirty_bytes.get() == dirty, "dirty bytes = the free slabs' pages")?;
         let homes = self.heaps.iter().flat_map(|heap| Class::all().map(|class| heap.home(class)));
         holds(homes.map(|home| home.slabs()).sum::<usize>() == at_home, "homes count their slabs")?;
-        let needy = self.heaps.iter().filter(|it| it.gate.level() != 0 || it.has_changed_slabs());
-        let listed = self.listed().filter(|it| it.gate.level() != 0 || it.has_changed_slabs());
+        let needy = self.heaps.iter().filter(|it| it.gate.is_open() || it.has_changed_slabs());
+        let listed = self.listed().filter(|it| it.gate.is_open() || it.has_changed_slabs());
         holds(needy.count() == listed.count(), "a heap that needs upkeep is listed")
     }
 }

@@ -5,8 +5,8 @@
 use super::markers::{Group, Marker};
 use super::state::State;
 use super::treiber::{ID_BITS, Link, Node, Queue};
-use crate::class::Class;
-use crate::config::{GROUP, SEGMENT, SEGMENT_SLABS, SLAB};
+use crate::class::{CLASSES, Class};
+use crate::config::{GROUP, LINE, SEGMENT, SEGMENT_SLABS, SLAB};
 use crate::sys::bits::next_one;
 use crate::sys::sync::{AcqRel, Acquire, Relaxed, Release};
 use crate::sys::sync::{Array, AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, hint};
@@ -102,17 +102,16 @@ impl Header {
         (unsafe { &*pointer(addr & !(SEGMENT - 1)) }, addr / SLAB % SEGMENT_SLABS)
     }
 
-    /// The class that covers `addr`, if it is one of the first `classes`. It may be stale unless the
-    /// caller owns some of that slab.
+    /// The class that covers `addr`, if any. It may be stale unless the caller owns some of that slab.
     ///
     /// # Safety
     /// `addr` lies in a segment.
     #[inline(always)]
-    pub unsafe fn class_at(addr: usize, classes: usize) -> Option<Class> {
+    pub unsafe fn class_at(addr: usize) -> Option<Class> {
         // SAFETY: the address lies in a segment.
         let (header, slab) = unsafe { Header::of(addr) };
         let index = usize::from(header.classes[slab].load(Relaxed)).wrapping_sub(1);
-        (index < classes).then(|| Class::at(index))
+        (index < CLASSES).then(|| Class::at(index))
     }
 
     /// Names the bit that is to be set whenever a heap in this segment is listed.
@@ -162,6 +161,18 @@ impl Descriptor {
         // SAFETY: the address lies in a segment.
         let (header, slab) = unsafe { Header::of(addr) };
         &header.descriptors[slab]
+    }
+
+    /// The descriptor of the slab that contains a slot.
+    ///
+    /// # Safety
+    /// `addr` lies in a segment.
+    #[inline(always)]
+    pub(super) unsafe fn of_slot(addr: usize, class: Class) -> &'static Descriptor {
+        // loom's atomics make a descriptor longer than a line.
+        let offset = class.line_of_slab(addr) * (size_of::<Descriptor>() / LINE);
+        // SAFETY: the address lies in a segment, which starts with the descriptors of its slabs (rule 9).
+        unsafe { &*pointer((addr & !(SEGMENT - 1)) + offset) }
     }
 
     /// Where the slab starts.

@@ -33,7 +33,7 @@ impl Slot {
     #[inline(always)]
     pub fn state(&self) -> &State {
         // SAFETY: a slab lies in a segment.
-        unsafe { &Descriptor::of(self.slab()).state }
+        unsafe { &Descriptor::of_slot(self.addr, self.class).state }
     }
 
     /// The slot's marker, which is valid until the slot is free.

@@ -17,7 +17,6 @@
 //! a report is Acquire, which hands the slab over. The keeper is no part of that: a live slot belongs
 //! to the thread that frees it, so any keeper would be sound.
 
-use crate::class::Class;
 use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Relaxed, Release};
 
 const OPEN: usize = 1;
@@ -25,8 +24,10 @@ const PARKED: usize = 2;
 const SETTLED: usize = 4;
 const TICKS: usize = 8;
 const WANTS_REPORT: usize = OPEN | PARKED | SETTLED;
-/// All the flags. A heap's address has none of these bits.
+/// All the flags.
 const FLAGS: usize = 63;
+/// Goes with a keeper, and lets every other heap keep slots too. A heap's address has no bit this low.
+pub(super) const ANY_KEEPER: usize = 64;
 
 /// The flags by which a ring hears of frees.
 #[derive(Clone, Copy)]
@@ -49,14 +50,14 @@ impl Seen {
         self.0 == 0
     }
 
-    /// Whether the heap at this address may put a freed slot on its stack. Its keeper may. Another heap
-    /// may too, if the slab has a keeper and two threads cannot come to share a cache line by that.
+    /// Whether the heap at this address may put a freed slot on its stack.
     #[inline(always)]
-    pub fn may_keep(self, heap: usize, class: Class) -> bool {
-        if class.is_small() && self.0 ^ heap <= FLAGS {
+    pub fn may_keep(self, heap: usize) -> bool {
+        if self.0 ^ heap <= ANY_KEEPER | FLAGS {
             return true;
         }
-        self.0 > FLAGS && (!class.is_small() || class.fills_lines())
+        core::hint::cold_path();
+        self.0 & ANY_KEEPER != 0
     }
 
     /// Whether a free has to call [`State::report`].

@@ -2,7 +2,9 @@
 //! under `cfg(loom)`, or counting ones under `cfg(counted)`.
 
 pub use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-pub use shim::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+pub use shim::atomic::{
+    AtomicBool, AtomicI64, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
+};
 pub use shim::{Arc, Cell, light_fence};
 
 /// Atomics for statistics and hints. Safety never rests on their values, so loom need not explore them.

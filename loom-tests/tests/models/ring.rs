@@ -6,6 +6,7 @@ use granule_loom_tests::class::Class;
 use granule_loom_tests::global::{fast, thread};
 use granule_loom_tests::reclaim::Pool;
 use granule_loom_tests::ring::{Plan, RawBounded, RawRing};
+use std::alloc::Layout;
 use std::rc::Rc;
 
 fn ring(heap: &mut Inside, class: Class, objects: usize) -> Rc<RawRing> {
@@ -86,7 +87,12 @@ fn drop_against_free() {
 fn free(object: Object, class: Class) {
     let addr = object.into_raw().addr();
     // SAFETY: the slot is ours.
-    unsafe { fast::free_slot(addr, class) }
+    unsafe {
+        fast::dealloc(
+            std::ptr::with_exposed_provenance_mut(addr),
+            Layout::from_size_align_unchecked(class.size(), 1),
+        )
+    }
 }
 
 #[test]

@@ -27,7 +27,8 @@ struct Thread {
 impl Thread {
     fn start(pool: &'static Pool) -> Thread {
         let heap = lease(pool);
-        heap.meter.start(0);
+        // SAFETY: we have just taken the lease.
+        unsafe { heap.meter() }.start(0);
         Thread { pool, heap, fences: crate::world::lasting(Fences::default()) }
     }
 

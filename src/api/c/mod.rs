@@ -39,7 +39,7 @@ pub fn malloc_or(size: usize, otherwise: impl FnOnce() -> *mut c_void) -> *mut c
         Request::new(size, MALLOC_ALIGN)?.alloc(Limit::Ignore)
     }
 
-    let block = match Request::small(size) {
+    let block = match Request::for_slot(size) {
         Some(request) => request.alloc(Limit::Ignore),
         None => any(size),
     };
@@ -72,7 +72,7 @@ pub fn calloc(count: usize, size: usize) -> *mut c_void {
     }
 
     let size = count.saturating_mul(size);
-    match Request::small(size) {
+    match Request::for_slot(size) {
         Some(request) => or_fail(request.alloc_zeroed()),
         None => any(size),
     }
@@ -177,7 +177,7 @@ pub unsafe fn free_sized(block: *mut c_void, size: usize) {
     let Some(block) = NonNull::new(block.cast()) else { return };
     // SAFETY: the block is the caller's, and that size made this request.
     unsafe {
-        match Request::small(size) {
+        match Request::for_slot(size) {
             Some(request) => request.dealloc(block),
             None => free_aligned_sized(block.as_ptr().cast(), MALLOC_ALIGN, size),
         }

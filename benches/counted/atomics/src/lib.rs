@@ -89,6 +89,7 @@ macro_rules! atomic {
 }
 
 atomic!(AtomicBool, bool);
+atomic!(AtomicI64, i64);
 atomic!(AtomicPtr<T>, *mut T);
 atomic!(AtomicU8, u8, fetch_and, fetch_or);
 atomic!(AtomicU32, u32, fetch_add, fetch_sub, fetch_and, fetch_or, fetch_max);
