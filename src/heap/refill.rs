@@ -54,6 +54,9 @@ impl Entered<'_> {
     ) -> Option<(NonNull<u8>, bool)> {
         let mut is_new_and_zero = false;
         while self.heap.stack(class).len() == 0 {
+            if let Some(slot) = self.refill_densely(class) {
+                return Some((slot, false));
+            }
             match self.refill(class, limit) {
                 // A new medium slab's first refill puts its first slot, which may be known to be zero,
                 // on top. A small slab's need not.
@@ -118,9 +121,15 @@ impl Entered<'_> {
             }
             let top = ((next - first) * GROUP).checked_sub(1)?;
             let (base, size) = (slab.slots(class, first).base(), class.size());
+            // Each pop prefetches a later slot, so none would prefetch a slab's first ones.
+            if first == 0 {
+                (0..PREFETCH_BYTES).step_by(LINE).for_each(|it| prefetch::for_write(base, it));
+            }
             for row in (0..top).step_by(ROW) {
                 let start = base + row * size;
-                (0..ROW).for_each(|i| stack.entry(top - row - i).store(start + i * size, Relaxed));
+                for nth in 0..ROW {
+                    stack.entry(top - row - nth).store(start + nth * size, Relaxed);
+                }
             }
             // The slots to come are likely to be free too, and in the cache of the thread that freed them.
             stack.ahead().set(PREFETCH_BYTES as u16);
