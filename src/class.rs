@@ -179,7 +179,7 @@ impl Class {
     /// The most slots that one refill puts on the class's stack.
     #[inline(always)]
     pub fn refill_slots(self) -> usize {
-        figure!(self, |it| slots_within(STACK_BYTES / 16, it, [2 * GROUP, GROUP]))
+        figure!(self, |it| slots_within(STACK_BYTES / 4, it, [2 * GROUP, GROUP]))
     }
 
     #[inline(always)]

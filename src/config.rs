@@ -48,7 +48,7 @@ pub const MALLOC_ALIGN: usize = 16;
 
 /// The most slots on the stack of a class of up to a cache line, and on that of any other.
 pub const STACK_SLOTS: [usize; 2] = [or_tiny(136, 2), or_tiny(72, 2)];
-/// The most bytes in the slots on one class's stack. A refill takes a sixteenth of that at most.
+/// The most bytes in the slots on one class's stack. A refill takes a quarter of that at most.
 pub const STACK_BYTES: usize = 256 << 10;
 /// A refill goes on scanning markers until it has found this many slots.
 pub const REFILL_SLOTS: usize = or_tiny(24, 1);

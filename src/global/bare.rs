@@ -176,7 +176,7 @@ unsafe extern "C" fn free_slowly(addr: usize) {
         unsafe {
             let layout = layout_of(addr);
             checked::freeing(addr, layout);
-            free::slowly(addr, layout);
+            free::slowly(addr, layout.size(), layout.align());
         }
     }
 }

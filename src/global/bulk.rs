@@ -71,7 +71,7 @@ pub unsafe fn dealloc_bulk(layout: Layout, ptrs: &[*mut u8]) {
         ptrs.iter().for_each(|ptr| checked::freeing(ptr.addr(), layout));
         slab::free_many(ptrs, class, |ptr| {
             if !fast::try_free(ptr.addr(), class) {
-                free::slowly(ptr.addr(), layout);
+                free::slowly(ptr.addr(), layout.size(), layout.align());
             }
         });
     }

@@ -51,7 +51,7 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
         checked::freeing(ptr.addr(), layout);
         if !Class::of(layout).is_some_and(|class| try_free(ptr.addr(), class)) {
             cold_path();
-            free::slowly(ptr.addr(), layout);
+            free::slowly(ptr.addr(), layout.size(), layout.align());
         }
     }
 }

@@ -8,14 +8,17 @@ use crate::pages::{Large, Mapping};
 use crate::slab::Slot;
 use core::alloc::Layout;
 
-/// Frees anything.
+/// Frees anything. It takes the layout in parts, which makes a call look cheaper to the compiler.
 ///
 /// # Safety
-/// The caller gives up the memory of this layout at `addr`.
+/// The caller gives up the memory at `addr`, whose layout has this size and alignment.
 #[inline(never)]
-pub unsafe extern "C" fn slowly(addr: usize, layout: Layout) {
+pub unsafe extern "C" fn slowly(addr: usize, size: usize, align: usize) {
     // SAFETY: the memory is the caller's, and the layout picks the same route as it did before.
-    unsafe { Class::of(layout).map_or_else(|| block(addr, layout), |class| slot(addr, class)) }
+    unsafe {
+        let layout = Layout::from_size_align_unchecked(size, align);
+        Class::of(layout).map_or_else(|| block(addr, layout), |class| slot(addr, class))
+    }
 }
 
 /// Frees a slot, whatever its slab's state is.

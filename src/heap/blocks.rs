@@ -78,16 +78,17 @@ impl CachedBlocks {
         layout: Layout,
         limit: Limit,
     ) -> Option<Large> {
-        (0..self.len.load(Relaxed)).rev().find_map(|index| {
+        for index in (0..self.len.load(Relaxed)).rev() {
             let [addr, slabs] = self.get(index);
             // SAFETY: `keep` put a block that it owned here, which is removed if it is returned.
             let block = unsafe { Large::from_parts(addr, slabs) };
-            block.adapt(&supply.budget, layout, limit).then(|| {
+            if block.adapt(&supply.budget, layout, limit) {
                 self.made.set(self.made.get().wrapping_add(1));
                 self.remove(index);
-                block
-            })
-        })
+                return Some(block);
+            }
+        }
+        None
     }
 
     /// Keeps a block, in place of older ones if need be. A thread that frees more blocks than it makes

@@ -28,7 +28,7 @@ fn page_size() -> usize {
 unsafe fn by_slab(bytes: Range<usize>) -> impl Iterator<Item = (usize, &'static Cell<u16>, u16)> {
     // SAFETY: the bytes lie in a segment.
     let (segment, first) = unsafe { Segment::of(bytes.start) };
-    (first..=(bytes.end - 1) % SEGMENT / SLAB).map(move |slab| {
+    (first..(bytes.end - 1) % SEGMENT / SLAB + 1).map(move |slab| {
         let addr = segment.addr(slab);
         let from = bytes.start.saturating_sub(addr) / PAGE;
         let to = (bytes.end - addr).min(SLAB).div_ceil(PAGE);
@@ -45,6 +45,17 @@ unsafe fn missing(bytes: Range<usize>) -> usize {
     // SAFETY: the caller makes the same promise.
     let absent = unsafe { by_slab(bytes) }.map(|(_, pages, touched)| touched & !pages.get());
     absent.filter(|&pages| pages != 0).map(|pages| pages.count_ones() as usize * PAGE).sum()
+}
+
+/// Whether the last slab of a block is committed as far as `end`.
+///
+/// # Safety
+/// The caller owns a block that ends there.
+#[inline(always)]
+pub(super) unsafe fn reaches(end: usize) -> bool {
+    // SAFETY: a block lies in a segment.
+    let (segment, slab) = unsafe { Segment::of(end - 1) };
+    segment.pages[slab].get().trailing_ones() as usize > (end - 1) % SLAB / PAGE
 }
 
 impl Budget {

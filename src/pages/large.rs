@@ -7,6 +7,7 @@
 //! spreads them over the sets of the TLB.
 
 use super::budget::Budget;
+use super::commit::reaches;
 use super::segment::Span;
 use super::supply::{Supply, Want};
 use crate::config::{LINE, PAGE, SEGMENT_SLABS, SLAB};
@@ -105,7 +106,7 @@ impl Large {
         slabs_for(self.addr, layout.size()) == self.slabs
             && self.addr & (layout.align() - 1) == 0
             // SAFETY: these bytes lie in the block's last slab, which is ours.
-            && unsafe { budget.commit((end - 1) & !(SLAB - 1)..end, limit) }.is_some()
+            && unsafe { reaches(end) || budget.commit((end - 1) & !(SLAB - 1)..end, limit).is_some() }
     }
 
     /// Makes the block suit `layout` where it is, if the slabs after it allow. Returns whether it does.

@@ -2,7 +2,7 @@
 
 use super::descriptor::{Descriptor, Header, Home, group_of, markers_of};
 use super::markers;
-use super::state::{ANY_KEEPER, State};
+use super::state::{ANY_KEEPER, State, keeper};
 use crate::class::Class;
 use crate::config::GROUP;
 use crate::sys::bits::low_bits;
@@ -90,11 +90,11 @@ impl HeldSlab {
         self.descriptor().home.store(new.cast_mut(), Release);
     }
 
-    /// Asks to hear of frees, ahead of a sweep by the heap at `keeper`. Any heap may keep slots by which
+    /// Asks to hear of frees, ahead of a sweep by the heap at this address. Any heap may keep slots by which
     /// two threads cannot come to share a cache line.
-    pub fn open(&self, keeper: usize) {
+    pub fn open(&self, heap: usize) {
         self.descriptor().has_free_pages.store(false, Relaxed);
-        self.state().open(keeper | if self.class().fills_lines() { ANY_KEEPER } else { 0 });
+        self.state().open(if self.class().fills_lines() { ANY_KEEPER } else { keeper(heap) });
     }
 
     /// Asks to hear of frees. Returns whether there may have been a free or a sweep since the last call.

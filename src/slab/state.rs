@@ -1,8 +1,9 @@
 //! A slab's state: one atomic word that tells a free what to do.
 //!
 //! If the word is zero, a free only sets its marker. Otherwise its high bits may name a *keeper*, which
-//! is the heap whose thread may put the freed slot on its own stack instead. Such a free ignores the
-//! flags, since the slot stays reserved. They are the low bits, and this table describes every other free:
+//! is the heap whose thread may put the freed slot on its own stack instead; or they let any heap do so.
+//! Such a free ignores the flags, since the slot stays reserved. They are the low bits, and this table
+//! describes every other free:
 //!
 //! | Flag       | Where the slab is   | What the next free does besides setting its marker      |
 //! |------------|---------------------|---------------------------------------------------------|
@@ -26,8 +27,15 @@ const TICKS: usize = 8;
 const WANTS_REPORT: usize = OPEN | PARKED | SETTLED;
 /// All the flags.
 const FLAGS: usize = 63;
-/// Goes with a keeper, and lets every other heap keep slots too. A heap's address has no bit this low.
-pub(super) const ANY_KEEPER: usize = 64;
+/// Stands for every heap as the keeper. It is the sign bit, so one comparison finds either kind of keeper.
+pub(super) const ANY_KEEPER: usize = isize::MIN.cast_unsigned();
+
+/// The keeper that stands for the heap at this address. It has neither a flag nor the sign bit.
+#[inline(always)]
+pub(super) fn keeper(heap: usize) -> usize {
+    // No address of a program's has the sign bit on 64-bit Linux.
+    if cfg!(target_os = "linux") && usize::BITS == 64 { heap } else { heap / 2 }
+}
 
 /// The flags by which a ring hears of frees.
 #[derive(Clone, Copy)]
@@ -53,11 +61,7 @@ impl Seen {
     /// Whether the heap at this address may put a freed slot on its stack.
     #[inline(always)]
     pub fn may_keep(self, heap: usize) -> bool {
-        if self.0 ^ heap <= ANY_KEEPER | FLAGS {
-            return true;
-        }
-        core::hint::cold_path();
-        self.0 & ANY_KEEPER != 0
+        (self.0 ^ keeper(heap)).cast_signed() <= FLAGS.cast_signed()
     }
 
     /// Whether a free has to call [`State::report`].
