@@ -42,9 +42,9 @@ impl Slots {
         Ok(Slots { memory, layout, size, is_live, live: 0, next: 0, stats })
     }
 
-    /// The addresses that the slots cover.
+    /// The addresses that the slots cover. There is at least one.
     pub fn span(&self) -> Range<usize> {
-        self.memory.addr().get()..self.memory.addr().get() + self.size * self.stats.capacity
+        self.memory.addr().get()..self.memory.addr().get() + self.layout.size()
     }
 
     /// Their number and history.

@@ -18,21 +18,6 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 /// Whether the checks do anything.
 pub const WATCHING: bool = CHECKED || cfg!(granule_asan);
 
-/// Calls `work` with the layout's route: inline for a slot, and out of line for a block.
-#[inline(always)]
-fn by_route(layout: Layout, work: impl FnOnce(Route)) {
-    #[inline(never)]
-    fn bigger(layout: Layout, work: impl FnOnce(Route)) {
-        work(Route::of(layout));
-    }
-
-    match Class::of(layout) {
-        _ if !WATCHING => {}
-        Some(class) => work(Route::Slot(class)),
-        None => bigger(layout, work),
-    }
-}
-
 /// Passes on memory that has just been allocated for `layout`.
 ///
 /// # Safety
@@ -50,18 +35,15 @@ pub unsafe fn hand_out(memory: NonNull<u8>, layout: Layout) -> NonNull<u8> {
 /// The caller owns the memory at `addr`, which came by the layout's route.
 #[inline(always)]
 pub unsafe fn allocated(addr: usize, layout: Layout) {
+    if !WATCHING {
+        return;
+    }
     // SAFETY: the memory is the caller's, and a slot is still as it was poisoned.
-    by_route(
-        layout,
-        #[inline(always)]
-        move |route| unsafe {
-            if let Route::Slot(class) = route {
-                poison::verify(addr, class.size());
-            }
-            record(addr, route, Some(layout));
-            poison::allow(addr, layout.size());
-        },
-    );
+    unsafe {
+        Class::of(layout).inspect(|class| poison::verify(addr, class.size()));
+        record(addr, Route::of(layout), Some(layout));
+    }
+    poison::allow(addr, layout.size());
 }
 
 /// Checks a free, and poisons the memory.
@@ -70,19 +52,18 @@ pub unsafe fn allocated(addr: usize, layout: Layout) {
 /// Outside checked mode, the caller owns the memory. Inside it, this aborts if it does not.
 #[inline(always)]
 pub unsafe fn freeing(addr: usize, layout: Layout) {
+    if !WATCHING {
+        return;
+    }
+    expect_live(addr, layout);
     // SAFETY: the memory is the caller's.
-    by_route(
-        layout,
-        #[inline(always)]
-        move |route| unsafe {
-            check(addr, route, layout);
-            record(addr, route, None);
-            match route {
-                Route::Slot(class) => poison::fill(addr, class.size()),
-                _ => poison::forbid(addr, layout.size()),
-            }
-        },
-    );
+    unsafe {
+        record(addr, Route::of(layout), None);
+        match Class::of(layout) {
+            Some(class) => poison::fill(addr, class.size()),
+            None => poison::forbid(addr, layout.size()),
+        }
+    }
 }
 
 /// Notes that a live allocation has been resized without a copy.
@@ -92,13 +73,9 @@ pub unsafe fn freeing(addr: usize, layout: Layout) {
 #[inline(always)]
 pub unsafe fn resized(addr: usize, new: Layout) {
     // SAFETY: the memory is the caller's, and came by this route.
-    by_route(new, move |route| unsafe {
-        record(addr, route, Some(new));
-        if let Route::Slot(class) = route {
-            poison::forbid(addr, class.size());
-        }
-        poison::allow(addr, new.size());
-    });
+    unsafe { record(addr, Route::of(new), Some(new)) };
+    Class::of(new).inspect(|class| poison::forbid(addr, class.size()));
+    poison::allow(addr, new.size());
 }
 
 /// Notes that a huge block may be about to move. [`resized`] says where it ends up.
@@ -107,12 +84,6 @@ pub fn moving(addr: usize) {
     if CHECKED {
         record_huge(addr, None);
     }
-}
-
-/// Aborts unless `addr` is a live allocation of this layout.
-#[inline(always)]
-pub fn expect_live(addr: usize, layout: Layout) {
-    by_route(layout, move |route| check(addr, route, layout));
 }
 
 /// Aborts unless `addr` is a live huge block.
@@ -172,9 +143,10 @@ unsafe fn record(addr: usize, route: Route, live: Option<Layout>) {
     }
 }
 
+/// Aborts unless `addr` is a live allocation of this layout.
 #[inline(always)]
-fn check(addr: usize, route: Route, layout: Layout) {
-    let live = match route {
+pub fn expect_live(addr: usize, layout: Layout) {
+    let live = match Route::of(layout) {
         _ if !CHECKED => true,
         Route::Slot(class) => {
             marker(addr, class).is_some_and(|marker| marker.load(Relaxed) == seal(layout))
@@ -267,6 +239,7 @@ fn live_huge(addr: usize) -> Option<u64> {
     huge_entry(addr).filter(|_| addr & FREED == 0).map(|(_, layout)| layout.load(Relaxed))
 }
 
+#[inline(never)]
 fn record_huge(addr: usize, live: Option<Layout>) {
     let claim = |at: &AtomicUsize| {
         at.try_update(Acquire, Relaxed, |old| (old & FREED != 0).then_some(addr)).is_ok()

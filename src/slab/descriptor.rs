@@ -25,9 +25,6 @@ pub struct Header {
     pub(super) classes: Array<AtomicU8, SEGMENT_SLABS>,
     /// A bit for each slab that contains a *listed* heap, which is one that may need upkeep.
     listed: Array<AtomicU64, { SEGMENT_SLABS.div_ceil(64) }>,
-    /// A word outside the segment, and the bit there which says that the segment may have a listed heap.
-    /// They are stored before any heap here is published, and are the same each time.
-    summary: (AtomicPtr<AtomicU64>, AtomicU64),
 }
 
 #[derive(Default)]
@@ -114,40 +111,9 @@ impl Header {
         (index < CLASSES).then(|| Class::at(index))
     }
 
-    /// Names the bit that is to be set whenever a heap in this segment is listed.
-    pub fn summarize_in(&self, word: &'static AtomicU64, bit: usize) {
-        self.summary.0.swap(ptr::from_ref(word).cast_mut(), Relaxed);
-        self.summary.1.swap(1 << bit, Relaxed);
-    }
-
-    fn summary(&self) -> Option<(&AtomicU64, u64)> {
-        // SAFETY: the pointer is null or a `&'static AtomicU64`.
-        Some((unsafe { self.summary.0.load(Relaxed).as_ref() }?, self.summary.1.load(Relaxed)))
-    }
-
-    fn is_summarized(&self) -> bool {
-        self.summary().is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
-    }
-
-    /// Sets or clears the segment's bit in the summary. Whoever clears it sees every listing for which it
-    /// had been set.
-    fn summarize(&self, may_have_listed: bool) {
-        self.summary().map(|(word, bit)| match may_have_listed {
-            true => word.fetch_or(bit, Release),
-            false => word.fetch_and(!bit, Acquire),
-        });
-    }
-
-    /// The first slab from `from` on that contains a listed heap. If the segment has none at all, this
-    /// clears its bit in the summary, so that later searches pass it by.
+    /// The first slab from `from` on that contains a listed heap.
     pub fn next_listed(&self, from: usize) -> Option<usize> {
-        let next = |from| next_one(self.listed.iter().map(|word| word.load(Acquire)), from);
-        if next(0).is_none() {
-            self.summarize(false);
-            next(0)?;
-            self.summarize(true);
-        }
-        next(from)
+        next_one(self.listed.iter().map(|word| word.load(Acquire)), from)
     }
 }
 
@@ -206,28 +172,26 @@ impl Descriptor {
     /// # Safety
     /// The slab contains a heap that has been initialised.
     pub unsafe fn list(&self) {
-        let (header, word, bit) = self.listing();
-        // The flag alone is not enough. A thread that was changing the heap's bit or the segment's summary
-        // may have been stopped, or lost in a fork.
-        let is_marked = || word.load(Relaxed) & bit != 0 && header.is_summarized();
-        if !self.is_listed.swap(true, AcqRel) || !is_marked() {
+        let (word, bit) = self.listing();
+        // The flag alone is not enough. A thread that was setting the bit may have been stopped, or lost in
+        // a fork.
+        if !self.is_listed.swap(true, AcqRel) || word.load(Relaxed) & bit == 0 {
             word.fetch_or(bit, Release);
-            header.summarize(true);
         }
     }
 
     /// Unlists that heap. The caller must then look for work in it once more, and list it if there is any.
     pub fn unlist(&self) {
-        let (_, word, bit) = self.listing();
+        let (word, bit) = self.listing();
         // The bit goes first. So a thread that finds the flag clear sets the bit after this has cleared it.
         word.fetch_and(!bit, Relaxed);
         self.is_listed.swap(false, AcqRel);
     }
 
-    fn listing(&self) -> (&Header, &AtomicU64, u64) {
+    fn listing(&self) -> (&AtomicU64, u64) {
         // SAFETY: a slab lies in a segment.
         let (header, slab) = unsafe { Header::of(self.slab()) };
-        (header, &header.listed[slab / 64], 1 << (slab % 64))
+        (&header.listed[slab / 64], 1 << (slab % 64))
     }
 }
 
