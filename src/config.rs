@@ -54,8 +54,8 @@ pub const STACK_BYTES: usize = 256 << 10;
 pub const REFILL_SLOTS: usize = or_tiny(24, 1);
 /// How far past each slot that it hands out a heap or a ring prefetches, where the slots are adjacent.
 pub const PREFETCH_BYTES: usize = 1 << 10;
-/// How often a full stack may move half its slots to their markers between two refills. One more
-/// overflow shows a burst of frees, for which the markers alone are quicker.
+/// How often a full stack may move half its slots to their markers after a refill from scattered slots.
+/// One more overflow shows a burst of frees, for which the markers alone are quicker.
 pub const SPILLS: u8 = or_tiny(2, 1) as u8;
 /// A class grows when its sweeps keep finding less than one slot in so many free. The first figure is
 /// for most classes. The second is for a big class, in which spare slots cost more memory.
@@ -77,7 +77,7 @@ pub const HUGE_KEPT: usize = or_tiny(256, 2);
 // Upkeep
 
 /// A busy thread reads the clock each time that it has allocated this many bytes of one small class.
-pub const TICK_BYTES: i64 = 64 << 10;
+pub const TICK_BYTES: i64 = 32 << 10;
 /// The milliseconds from the start of one round of upkeep to the start of the next.
 pub const ROUND_MS: u32 = 100;
 /// The milliseconds for which memory stays free before it is purged, by default.

@@ -171,12 +171,13 @@ pub unsafe fn free(block: *mut u8) {
 /// As for [`free`].
 #[inline(never)]
 unsafe extern "C" fn free_slowly(addr: usize) {
-    if addr != 0 {
-        // SAFETY: the block is the caller's, and has that layout.
-        unsafe {
-            let layout = layout_of(addr);
-            checked::freeing(addr, layout);
-            free::slowly(addr, layout.size(), layout.align());
+    // SAFETY: the block is the caller's, and is a slot of that class or else has that layout.
+    unsafe {
+        if let Some(class) = class_of(addr) {
+            checked::freeing(addr, whole_slot(class));
+            free::slot(addr, class);
+        } else if addr != 0 {
+            fast::dealloc(core::ptr::with_exposed_provenance_mut(addr), layout_of(addr));
         }
     }
 }

@@ -29,7 +29,7 @@ pub unsafe extern "C" fn slowly(addr: usize, size: usize, align: usize) {
 /// # Safety
 /// The caller gives up the slot of `class` at `addr`.
 #[inline(always)]
-unsafe fn slot(addr: usize, class: Class) {
+pub unsafe fn slot(addr: usize, class: Class) {
     // SAFETY: the slot is the caller's, and only one of the four ways frees it.
     unsafe {
         let slot = Slot::at(addr, class);

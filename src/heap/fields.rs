@@ -8,7 +8,7 @@ use crate::class::{CLASSES, Class};
 use crate::config::SLAB;
 use crate::slab::{Descriptor, Home};
 use crate::sys::os::ExitWatch;
-use crate::sys::sync::{Array, AtomicBool, AtomicUsize, Cell, Gauge, Relaxed, Zeroed, hint};
+use crate::sys::sync::{Array, AtomicBool, AtomicUsize, Cell, Gauge, Zeroed, hint};
 use core::ptr;
 use crossbeam_utils::CachePadded;
 
@@ -39,7 +39,7 @@ pub struct Heap {
     /// The time of the latest request, and its ticket for a fence. Only the visitor uses this.
     pub(super) asked: Cell<(u32, u64)>,
     /// Any thread pushes to a home, and pops from it.
-    homes: CachePadded<Array<Home, CLASSES>>,
+    pub(super) homes: CachePadded<Array<Home, CLASSES>>,
     /// These come last, since most threads use few of them.
     pub(super) entries: Entries,
 }
@@ -106,11 +106,6 @@ impl Heap {
         self.number.get()
     }
 
-    /// Whether a thread had the lease a moment ago.
-    pub fn is_leased(&self) -> bool {
-        self.is_leased.load(Relaxed)
-    }
-
     /// The heap's stack for one class.
     #[inline(always)]
     pub fn stack(&self, class: Class) -> Stack<'_> {
@@ -120,7 +115,7 @@ impl Heap {
     /// The heap's meter.
     ///
     /// # Safety
-    /// The caller has the lease. Or nobody has ever had it, and the caller changes nothing.
+    /// The caller has the lease.
     #[inline(always)]
     pub unsafe fn meter(&self) -> Meter<'_> {
         Meter { notes: &self.meter, words: &self.heads.words, gate: &self.gate }
@@ -130,26 +125,5 @@ impl Heap {
     #[inline(always)]
     pub fn home(&self, class: Class) -> &Home {
         &self.homes[class.index()]
-    }
-
-    /// The slots that were on a class's stack a moment ago. Any thread may ask.
-    pub fn reserved(&self, class: Class) -> usize {
-        let stack = self.stack(class);
-        stack.len().saturating_sub(if self.gate.is_taken(class.index()) { stack.room() } else { 0 })
-    }
-
-    /// The bytes that were in cached blocks a moment ago. Any thread may ask.
-    pub fn cached_bytes(&self) -> usize {
-        if self.gate.is_taken(CLASSES) { 0 } else { self.blocks.bytes() }
-    }
-
-    /// Whether upkeep had anything to do here a moment ago.
-    pub fn needs_upkeep(&self) -> bool {
-        self.gate.may_have_stock() || self.has_changed_slabs()
-    }
-
-    /// Whether upkeep had any slab to look at here a moment ago.
-    pub fn has_changed_slabs(&self) -> bool {
-        self.homes.iter().any(Home::has_changed)
     }
 }

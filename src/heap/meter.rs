@@ -63,7 +63,7 @@ impl Meter<'_> {
         (self.gate.bar().level() - self.level(word)).max(0) as u64
     }
 
-    /// Counts bytes in a word. They are fewer than it has [left](Meter::left).
+    /// Counts bytes in a word. They are none, or fewer than it has [left](Meter::left).
     #[inline(always)]
     pub fn count(self, word: usize, bytes: usize) {
         let old = self.words.get(word);
@@ -85,9 +85,10 @@ impl Meter<'_> {
     }
 
     /// Has a word count from the start, after it has ticked for an object of `size` bytes. For a big object
-    /// the level starts below zero, or a loop over one buffer would tick every time round. That is *credit*.
+    /// the level starts below zero, or a loop over one buffer would tick every time round. That is *credit*,
+    /// and lasts for about 256 such objects.
     pub fn restart(self, word: usize, size: usize) {
-        let credit = self.notes.interval.get() * (size.min(LARGE_MAX) / SMALL_MAX * 4) as i64;
+        let credit = self.notes.interval.get() * (size.min(LARGE_MAX) / SMALL_MAX * 8) as i64;
         self.set_level(word, -credit);
     }
 
@@ -113,8 +114,9 @@ impl Meter<'_> {
         }
     }
 
+    /// Credit does not outlast a steep fall of the interval, and so not a fall to zero.
     fn set_interval(self, interval: i64) {
-        if self.notes.interval.replace(interval) > 0 && interval == 0 {
+        if self.notes.interval.replace(interval) > 16 * interval {
             self.cancel_credit();
         }
     }

@@ -5,9 +5,12 @@
 //! few large blocks. This layer reads no clock and purges nothing.
 
 mod blocks;
+mod bulk;
 mod fields;
 mod gate;
+mod glance;
 mod meter;
+mod next_slab;
 mod owner;
 mod refill;
 mod registry;
@@ -17,9 +20,9 @@ mod word;
 
 pub use fields::Heap;
 pub use meter::Meter;
+pub use next_slab::Reach;
 #[allow(unused_imports, reason = "only the loom models name `Entered`")]
 pub use owner::{Entered, Owner};
-pub use refill::Reach;
 pub use registry::{Bookmark, Registry};
 pub use visit::Fences;
 #[allow(unused_imports, reason = "only the profiler needs `WORDS`")]

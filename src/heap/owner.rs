@@ -90,11 +90,32 @@ impl Owner {
     ///
     /// # Safety
     /// The caller owns the slot of `class` at `addr`, and gives it up on success.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn keep(&mut self, addr: usize, class: Class) -> bool {
-        // SAFETY: the caller makes the same promise.
-        self.heap.sweeps[class.index()].overflows_left.get() > 0
-            && unsafe { self.enter().keep(addr, class) }
+        let (stack, sweep) = (self.heap.stack(class), &self.heap.sweeps[class.index()]);
+        if sweep.overflows_left.get() == 0 {
+            return false;
+        }
+        let mut entered = self.enter();
+        let is_full = stack.len() == class.stack_slots();
+        let left = sweep.overflows_left.get().saturating_sub(is_full.into());
+        if left == 0 {
+            entered.close_stack(class, 0);
+            return false;
+        }
+        sweep.overflows_left.set(left);
+        sweep.is_unused.set(false);
+        // SAFETY: we are inside. Only a refill opens a stack, and that has laid it. There is
+        // then room for the caller's slot.
+        unsafe {
+            if is_full {
+                stack.release(0..class.stack_slots().div_ceil(2));
+            }
+            stack.set_room(class.stack_slots());
+            stack.entry(stack.len()).store(addr, Relaxed);
+            stack.set_len(stack.len() + 1);
+        }
+        true
     }
 }
 
@@ -129,7 +150,7 @@ impl Entered<'_> {
             }
             // Poor sweeps that come this slowly cost too little time to be worth more memory.
             sweep.debt.set(0);
-            // SAFETY: a room of zero needs no committed entry.
+            // SAFETY: any stack may have a room of zero.
             unsafe { stack.set_room(0) };
         }
         if taken > CLASSES {
@@ -167,32 +188,6 @@ impl Entered<'_> {
         slab.store(0, Relaxed);
         // SAFETY: the heap held this slab, and has forgotten it (rule 1).
         (addr != 0).then(|| unsafe { HeldSlab::at(addr) })
-    }
-
-    /// # Safety
-    /// As for [`Owner::keep`].
-    #[inline(never)]
-    unsafe fn keep(&mut self, addr: usize, class: Class) -> bool {
-        let (stack, sweep) = (self.heap.stack(class), self.sweep(class));
-        let is_full = stack.len() == class.stack_slots();
-        let left = sweep.overflows_left.get().saturating_sub(is_full.into());
-        if left == 0 {
-            self.close_stack(class, 0);
-            return false;
-        }
-        sweep.overflows_left.set(left);
-        sweep.is_unused.set(false);
-        // SAFETY: we are inside. Only a refill opens a stack, and that has committed its entries. There is
-        // then room for the caller's slot.
-        unsafe {
-            if is_full {
-                stack.release(0..class.stack_slots().div_ceil(2));
-            }
-            stack.set_room(class.stack_slots());
-            stack.entry(stack.len()).store(addr, Relaxed);
-            stack.set_len(stack.len() + 1);
-        }
-        true
     }
 
     /// Takes a cached block that suits `layout`.

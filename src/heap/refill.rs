@@ -1,35 +1,39 @@
-//! Refilling a stack: sweeping the markers of one slab, and finding the next slab to sweep.
+//! Refilling a stack, by sweeping the markers of the slab that the heap holds.
 
+use super::next_slab::Reach;
 use super::owner::Entered;
 use super::registry::Registry;
 use crate::class::Class;
 use crate::config::*;
-use crate::pages::{Span, Want};
-use crate::slab::{HeldSlab, Run};
+use crate::slab::HeldSlab;
 use crate::sys::bits::{low_bits, ones};
+use crate::sys::prefetch;
 use crate::sys::sync::Relaxed;
-use crate::sys::{os, prefetch};
 use crate::types::Limit;
 use core::mem::ManuallyDrop;
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
-/// How far a search for memory may go.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Reach {
-    /// To slabs that the process has used before.
-    Used,
-    /// To new memory too.
-    New,
-    /// To any free slot at all, even one that shares a cache line with another thread's objects.
-    Anything,
-}
-
 /// What one scan of a slab's markers came to.
-struct Found {
-    run: Run,
-    count: usize,
+pub(super) struct Found {
+    /// Bit `i` stands for the `i`th slot from `base`, which has been reserved.
+    bits: u64,
+    base: usize,
+    pub count: usize,
     /// Whether the lowest slot is on pages that have only just been committed, and is known to be zero.
     is_zero: bool,
+}
+
+impl Found {
+    /// Hands out every slot, lowest first. `take` is given each one's place in that order, and its address.
+    #[inline(always)]
+    pub fn hand_out(&self, class: Class, mut take: impl FnMut(usize, usize)) {
+        let (base, size) = (self.base, class.size());
+        if self.bits == u64::MAX {
+            (0..64).for_each(|index| take(index, base + index * size));
+        } else {
+            ones(self.bits).enumerate().for_each(|(nth, index)| take(nth, base + index * size));
+        }
+    }
 }
 
 impl Entered<'_> {
@@ -78,14 +82,12 @@ impl Entered<'_> {
             && let Some(found) = self.scan(class, class.refill_slots() - len, limit)
         {
             let top = len + found.count - 1;
-            // SAFETY: the run is of this class, and is no longer than the stack has entries left. `change_slab`
-            // laid it with the class's first slab. The lowest slot goes on top.
-            unsafe {
-                found.run.hand_out(class, |nth, addr| {
-                    stack.entry(top - nth).store(addr, Relaxed);
-                    prefetch::for_write(addr, 0);
-                });
-            }
+            found.hand_out(class, |nth, addr| {
+                // SAFETY: no more slots were found than the stack has entries left, and `change_slab` laid it
+                // with the class's first slab. The lowest slot goes on top.
+                unsafe { stack.entry(top - nth) }.store(addr, Relaxed);
+                prefetch::for_write(addr, 0);
+            });
             (len, is_zero) = (top + 1, found.is_zero);
             // A thread that needs a few slots should not commit pages for many.
             if !sweep.is_committed.get() {
@@ -164,37 +166,9 @@ impl Entered<'_> {
         self.refill(class, limit).and_then(|_| self.pop(class))
     }
 
-    /// Fills `out` from the stack, and then straight from the present slab, as far as those go. Returns
-    /// how many slots it gave.
-    #[inline]
-    pub fn pop_many(&mut self, class: Class, out: &mut [*mut u8]) -> usize {
-        let stack = self.heap.stack(class);
-        let (len, mut made) = (stack.len(), stack.len().min(out.len()));
-        // SAFETY: no visitor takes slots while we are inside, and these entries are below the length.
-        unsafe {
-            for (nth, out) in out[..made].iter_mut().enumerate() {
-                *out = pointer(stack.entry(len - 1 - nth).load(Relaxed));
-            }
-            stack.set_len(len - made);
-        }
-        // A last few slots are left to a refill, which serves the next call too.
-        while out.len() - made >= class.refill_slots().min(GROUP)
-            && let Some(found) = self.scan(class, out.len() - made, Limit::Ignore)
-        {
-            let out = &mut out[made..][..found.count];
-            // SAFETY: the run is of this class, and has as many slots as `out` has room for.
-            unsafe {
-                found.run.hand_out(class, |nth, at| *out.get_unchecked_mut(nth) = pointer(at))
-            };
-            made += found.count;
-            self.sweep(class).is_unused.set(false);
-        }
-        made
-    }
-
     /// Reserves up to `most` free slots, from the next group of the present slab that has any.
     #[inline(always)]
-    fn scan(&mut self, class: Class, most: usize, limit: Limit) -> Option<Found> {
+    pub(super) fn scan(&mut self, class: Class, most: usize, limit: Limit) -> Option<Found> {
         let sweep = self.sweep(class);
         let addr = Some(sweep.slab.load(Relaxed)).filter(|&addr| addr != 0)?;
         // SAFETY: the heap holds this slab, and goes on doing so.
@@ -217,7 +191,8 @@ impl Entered<'_> {
             sweep.next.set(group as u8 + u8::from(bits == free));
             sweep.found.set(sweep.found.get().saturating_add(count as u16));
             // SAFETY: we hold the slab, and have just seen these slots free and committed.
-            return Some(Found { run: unsafe { slots.take(bits) }, count, is_zero });
+            unsafe { slots.take(bits) };
+            return Some(Found { bits, base: slots.base(), count, is_zero });
         }
         sweep.next.set(class.groups() as u8);
         None
@@ -239,92 +214,5 @@ impl Entered<'_> {
             },
             bits => (bits, false),
         }
-    }
-
-    /// Replaces a slab that has been swept to its end. Returns whether the next one is new, and its first
-    /// slot known to be zero.
-    #[inline(never)]
-    fn change_slab(
-        &mut self,
-        class: Class,
-        (limit, reach): (Limit, Reach),
-        heaps: &Registry,
-    ) -> Option<bool> {
-        let (sweep, home) = (self.sweep(class), self.heap.home(class));
-        let is_big = home.slabs() * class.slabs() >= BIG_CLASS_SLABS;
-        let worthwhile = class.slots().div_ceil(YIELD_DIVISORS[usize::from(is_big)]);
-        if let Some(slab) = self.take_slab(class) {
-            let found = sweep.found.get();
-            let debt = sweep.debt.get().saturating_add(worthwhile as u32);
-            sweep.debt.set(debt.saturating_sub(found.into()));
-            if found > 0 || !slab.are_free(0..class.slots()) {
-                slab.close();
-            } else if let Err(slab) = self.supply.retire(slab) {
-                // None of its pages could be committed. If it were parked, no free would come to wake it.
-                slab.give_up();
-                return None;
-            }
-        } else {
-            let stack = self.heap.stack(class);
-            // SAFETY: the entries lie in the heap's slab, whose pages only the owner commits. Only a class
-            // whose stack is empty changes its slab.
-            unsafe {
-                self.supply.budget.commit(stack.bytes(), Limit::Ignore).map(|_| stack.lay())
-            }?;
-        }
-        sweep.is_active.store(true, Relaxed);
-
-        // A settled slab has had longer to gather free slots, but some of its pages may be purged.
-        let debt = sweep.debt.get() as usize;
-        let is_starved = debt > home.slabs() * worthwhile && reach < Reach::Anything;
-        let queued = (debt > 0).then(|| home.pop_settled()).flatten();
-        let queued = queued.or_else(|| (!is_starved).then(|| home.pop())?);
-        let (slab, is_zero) = match queued {
-            Some(slab) => (slab, false),
-            None => self.find_slab(class, (limit, reach), is_big, heaps)?,
-        };
-        slab.open(self.heap.addr());
-        sweep.is_committed.set(slab.are_committed(0..class.slots()));
-        sweep.found.set(0);
-        sweep.next.set(0);
-        sweep.slab.store(slab.addr(), Relaxed);
-        Some(is_zero)
-    }
-
-    /// Finds a slab outside the heap, and gives it a home here. Also returns whether its first slot is
-    /// known to be zero.
-    fn find_slab(
-        &self,
-        class: Class,
-        (limit, reach): (Limit, Reach),
-        is_big: bool,
-        heaps: &Registry,
-    ) -> Option<(HeldSlab, bool)> {
-        let (supply, want) = (self.supply, Want::slab(class, limit));
-        let format = |span: Span| {
-            // Every page of such a slab is about to be touched, and one call is quicker than the faults.
-            let is_whole = is_big && class.size() < PAGE && supply.budget.has_room(SLAB, limit);
-            let slots = if is_whole { class.slots() } else { 1 };
-            let (slab, is_zero) = supply.format(span, (class, slots), limit)?;
-            if is_whole && is_zero {
-                os::populate(slab.addr(), SLAB);
-            }
-            Some((slab, is_zero))
-        };
-        // An adopted slab's live objects share lines with ours, so its heap must not be using the class.
-        let adopt = || {
-            let searched = if reach == Reach::Anything { usize::MAX } else { SEARCHED_HEAPS };
-            heaps.round_from(self.heap.donor.get(), searched).find_map(|donor| {
-                self.heap.donor.set(Some(donor));
-                let is_active = || donor.sweeps[class.index()].is_active.load(Relaxed);
-                let may_adopt = reach == Reach::Anything || !is_active();
-                Some((may_adopt.then(|| donor.home(class).pop_for_adoption())??, false))
-            })
-        };
-        let new = || (reach > Reach::Used).then(|| supply.take(want))?.and_then(format);
-        let (slab, is_zero) = supply.reuse(want).and_then(format).or_else(adopt).or_else(new)?;
-        // SAFETY: this is our home for the slab's own class.
-        unsafe { slab.move_to(Some(self.heap.home(class))) };
-        Some((slab, is_zero))
     }
 }

@@ -125,7 +125,7 @@ impl Registry {
     }
 
     /// Makes a heap and leases it, if there is memory for one.
-    pub fn lease_new(&self, supply: &Supply) -> Option<&'static Heap> {
+    pub fn lease_new(&self, supply: &'static Supply) -> Option<&'static Heap> {
         let span = supply.take_for_heap()?;
         let fields = span.addr()..span.addr() + offset_of!(Heap, entries) + size_of::<usize>();
         poison::allow(span.addr(), SLAB);

@@ -84,14 +84,14 @@ impl Visitor<'_> {
         let (stack, sweep) = (self.0.stack(class), &self.0.sweeps[class.index()]);
         let (len, slab, mut slots) =
             (stack.seen_len(), sweep.slab.load(Relaxed), [0; STACK_SLOTS[0]]);
-        // SAFETY: the stack has had this length, so it has these entries and they are committed.
+        // SAFETY: the stack has had this length, so it has been laid unless that is zero.
         unsafe {
             (0..len).for_each(|index| slots[index] = stack.entry(index).load(Relaxed));
             // This tells the owner how many slots to forget, and keeps it from pushing more meanwhile.
             stack.set_room(len);
         }
         if (len > 0 || slab != 0) && !self.0.gate.take_through(class.index()) {
-            // SAFETY: a room of zero needs no committed entry.
+            // SAFETY: any stack may have a room of zero.
             unsafe { stack.set_room(0) };
             return false;
         }

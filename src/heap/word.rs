@@ -4,6 +4,7 @@
 //! processor keeps its stores in order, so each waits behind those that have missed the cache.
 
 use crate::class::{CLASSES, Class, STACK_ROOM};
+use crate::config::{LARGE_MAX, SLAB};
 use crate::sys::sync::{Acquire, Array, AtomicI64, Relaxed, Release};
 use core::alloc::Layout;
 
@@ -44,13 +45,16 @@ impl Word {
     }
 }
 
-/// A heap has a word for each class, and a last one that counts the bytes of blocks.
-pub const WORDS: usize = CLASSES + 1;
+/// The highest doubling of a block's size that has a word to itself.
+const LAST_DOUBLING: usize = (LARGE_MAX / SLAB).ilog2() as usize;
+/// A heap has a word for each class. Blocks have no stack, but a word for each doubling of their size.
+pub const WORDS: usize = CLASSES + LAST_DOUBLING + 1;
 
 /// The index of the word that counts allocations of this layout.
 #[inline(always)]
 pub fn word_for(layout: Layout) -> usize {
-    Class::of(layout).map_or(CLASSES, Class::index)
+    let doubling = || ((layout.size() / SLAB) | 1).ilog2() as usize;
+    Class::of(layout).map_or_else(|| CLASSES + doubling().min(LAST_DOUBLING), Class::index)
 }
 
 /// A heap's words. Only the owner writes them. Every store is Release and a visitor's look is Acquire, which

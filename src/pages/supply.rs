@@ -52,7 +52,7 @@ pub struct Supply {
     retries: Gauge,
     /// The segments that are vacant.
     vacancies: Gauge,
-    /// A bit for each segment that contains a heap.
+    /// A bit for each segment that may contain a listed heap. The segment's header sets and clears it.
     with_heaps: Array<AtomicU64, { MAX_SEGMENTS.div_ceil(64) }>,
     /// The holes of free slabs, and those of dirty ones.
     holes: [Holes; 2],
@@ -90,7 +90,7 @@ impl Supply {
         self.reuse(want).or_else(|| self.growing(want, free))
     }
 
-    /// The index of the first segment from `from` on that contains a heap.
+    /// The index of the first segment from `from` on that may contain a listed heap.
     pub fn next_with_heaps(&self, from: usize) -> Option<usize> {
         next_one(
             self.with_heaps[..self.indices().div_ceil(64)].iter().map(|it| it.load(Relaxed)),
@@ -99,11 +99,11 @@ impl Supply {
     }
 
     /// Takes one slab for a heap. It is a clean one if at all possible, since nobody will purge it.
-    pub fn take_for_heap(&self) -> Option<Span> {
+    pub fn take_for_heap(&'static self) -> Option<Span> {
         let want = Want { slabs: 1, align: 1, limit: Limit::Ignore };
         let span = self.growing(want, || self.claim_any(Kind::Clean, want))?;
         let index = span.segment.index.get();
-        self.with_heaps[index / 64].fetch_or(1 << (index % 64), Relaxed);
+        span.segment.header.summarize_in(&self.with_heaps[index / 64], index % 64);
         Some(span)
     }
 

@@ -72,8 +72,11 @@ impl Shelves {
         let row = self.rows[place];
         self.samples[row][slot] = sample;
         // SAFETY: we hold the slab, whose first group stays committed since only its holder purges pages,
-        // and have just seen this slot free. The run is of the slab's class.
-        let object = unsafe { slots(slab).take(1 << slot).pop(slab.class()) }?;
+        // and have just seen this slot free.
+        unsafe { slots(slab).take(1 << slot) };
+        let object = NonNull::new(core::ptr::with_exposed_provenance_mut(
+            slab.addr() + slab.class().offset_of(slot),
+        ))?;
         Some((object, Seat::Slot { row, slot }))
     }
 

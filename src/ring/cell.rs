@@ -4,11 +4,13 @@
 //! for holding the slab (rule 2). Setting the flag is Acquire and clearing it Release, so each claim
 //! sees the markers that the last one cleared.
 
+use super::run::Run;
 use crate::class::Class;
 use crate::config::{GROUP, SPIN_PAUSES};
-use crate::slab::{HeldSlab, Run, SlotGroup};
+use crate::slab::{HeldSlab, SlotGroup};
 use crate::sys::bits::low_bits;
 use crate::sys::sync::{Acquire, AtomicBool, Relaxed, Release};
+use core::ptr::with_exposed_provenance_mut as pointer;
 
 /// Up to one group of slots.
 pub struct Cell {
@@ -57,13 +59,14 @@ impl Cell {
             return Err(Miss::Busy);
         }
         let free = self.slots.free() & self.mask;
+        let bits = free & more | free.isolate_lowest_one();
         // SAFETY: the flag gives us this cell's markers, and we have seen these free since.
-        let run = unsafe { self.slots.take(free & more | free.isolate_lowest_one()) };
+        unsafe { self.slots.take(bits) };
         self.claimed.store(false, Release);
         if free == 0 {
             return Err(Miss::Full);
         }
-        Ok((run, self.mask & !free))
+        Ok((Run { bits, base: pointer(self.slots.base()) }, self.mask & !free))
     }
 
     #[inline(always)]

@@ -4,11 +4,11 @@
 //! *grant*, which lets them hold a run back, since the ring needs spare slots for each. A lane that
 //! finds none left takes over the grant of a heap whose thread has exited, under that heap's lease.
 
+use super::run::Run;
 use super::turns::Cursor;
 use crate::class::Class;
 use crate::config::HEAP_NUMBERS;
 use crate::heap::{Bookmark, Heap, Registry};
-use crate::slab::Run;
 use crate::sys::prefetch;
 use crate::sys::sync::{AtomicUsize, Cell, Relaxed, hint};
 use core::hint::cold_path;
@@ -49,7 +49,7 @@ impl Lane {
         let mut run = self.take_run();
         // SAFETY: a lane's run is of the ring's class.
         let slot = unsafe { run.pop(class) }?;
-        self.left.set(run.into_parts().0);
+        self.left.set(run.bits);
         prefetch::for_write(slot.addr().get(), self.ahead.get());
         Some(slot)
     }
@@ -57,16 +57,14 @@ impl Lane {
     /// Takes all the slots that the lane holds back.
     #[inline(always)]
     pub fn take_run(&self) -> Run {
-        // SAFETY: these are the parts of a run that the lane owned, and it now forgets the slots.
-        unsafe { Run::from_parts(self.left.replace(0), self.base.get()) }
+        Run { bits: self.left.replace(0), base: self.base.get() }
     }
 
     /// Has an empty lane hold a run back, and prefetch so many bytes past each of its slots.
     #[inline(always)]
     pub fn hold(&self, run: Run, ahead: usize) {
-        let (left, base) = run.into_parts();
-        self.left.set(left);
-        self.base.set(base);
+        self.left.set(run.bits);
+        self.base.set(run.base);
         self.ahead.set(ahead);
     }
 }

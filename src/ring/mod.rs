@@ -3,6 +3,7 @@
 mod bounded;
 mod cell;
 mod lanes;
+mod run;
 mod search;
 pub mod semaphore;
 mod turns;
@@ -191,7 +192,7 @@ impl RawRing {
                 let next = self.reserve(number, u64::MAX)?;
                 // The next sector may be another lane's.
                 let owns_next = lane.cursor.has_more() || self.lanes.has_one_grant();
-                let ahead = if owns_next && next.is_whole() { PREFETCH_BYTES } else { 0 };
+                let ahead = if owns_next && next.bits == u64::MAX { PREFETCH_BYTES } else { 0 };
                 lane.hold(next, ahead);
                 lane.pop(class)
             })

@@ -3,8 +3,8 @@
 use super::RawRing;
 use super::cell::Miss;
 use super::lanes::Lane;
+use super::run::Run;
 use super::watch::Watch;
-use crate::slab::Run;
 use crate::sys::sync::{Arc, Relaxed};
 use core::ops::Range;
 

@@ -7,8 +7,7 @@ use super::state::State;
 use super::treiber::{ID_BITS, Link, Node, Queue};
 use crate::class::{CLASSES, Class};
 use crate::config::{GROUP, LINE, SEGMENT, SEGMENT_SLABS, SLAB};
-use crate::sys::bits::next_one;
-use crate::sys::sync::{AcqRel, Acquire, Relaxed, Release};
+use crate::sys::sync::{Acquire, Relaxed};
 use crate::sys::sync::{Array, AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, hint};
 use core::ptr::{self, with_exposed_provenance as pointer};
 
@@ -24,7 +23,10 @@ pub struct Header {
     /// finds these few lines in the cache. They do not change while the slab has a live slot.
     pub(super) classes: Array<AtomicU8, SEGMENT_SLABS>,
     /// A bit for each slab that contains a *listed* heap, which is one that may need upkeep.
-    listed: Array<AtomicU64, { SEGMENT_SLABS.div_ceil(64) }>,
+    pub(super) listed: Array<AtomicU64, { SEGMENT_SLABS.div_ceil(64) }>,
+    /// A word outside the segment, and the bit there which says that the segment may have a listed heap.
+    /// They are stored before any heap here is published, and are the same each time.
+    pub(super) summary: (AtomicPtr<AtomicU64>, AtomicU64),
 }
 
 #[derive(Default)]
@@ -45,7 +47,7 @@ pub struct Descriptor {
     /// Whether upkeep has seen free pages here since the last sweep.
     pub has_free_pages: hint::AtomicBool,
     /// For a slab that contains a heap: whether its bit in the header is set, or is about to be.
-    is_listed: AtomicBool,
+    pub(super) is_listed: AtomicBool,
     link: Link,
     /// Where the slab goes when it has free slots, or null in a ring. Only the holder writes it.
     pub(super) home: AtomicPtr<Home>,
@@ -54,7 +56,7 @@ pub struct Descriptor {
     pub block: AtomicU64,
 }
 
-const PIN: u32 = 1 << 8;
+pub(super) const PIN: u32 = 1 << 8;
 
 /// The slabs of one class that belong to one heap. Those that are neither full nor being swept wait in
 /// one of two queues. A home is a part of its heap, and lasts as long as the process.
@@ -110,11 +112,6 @@ impl Header {
         let index = usize::from(header.classes[slab].load(Relaxed)).wrapping_sub(1);
         (index < CLASSES).then(|| Class::at(index))
     }
-
-    /// The first slab from `from` on that contains a listed heap.
-    pub fn next_listed(&self, from: usize) -> Option<usize> {
-        next_one(self.listed.iter().map(|word| word.load(Acquire)), from)
-    }
 }
 
 impl Descriptor {
@@ -158,65 +155,12 @@ impl Descriptor {
         // SAFETY: the pointer is null or a `&'static Home`, which was stored with Release.
         unsafe { self.home.load(Acquire).as_ref() }
     }
-
-    /// Calls `look` with the slab's class, if it has one, and keeps it from retiring meanwhile (rule 5).
-    pub(super) fn pinned<T>(&self, look: impl FnOnce(Class) -> T) -> Option<T> {
-        self.tag.try_update(Acquire, Relaxed, |tag| (tag != 0).then_some(tag + PIN)).ok()?;
-        let seen = self.class().map(look);
-        self.tag.fetch_sub(PIN, Release);
-        seen
-    }
-
-    /// Lists the heap that this slab contains. Whoever unlists it sees all that the caller has done.
-    ///
-    /// # Safety
-    /// The slab contains a heap that has been initialised.
-    pub unsafe fn list(&self) {
-        let (word, bit) = self.listing();
-        // The flag alone is not enough. A thread that was setting the bit may have been stopped, or lost in
-        // a fork.
-        if !self.is_listed.swap(true, AcqRel) || word.load(Relaxed) & bit == 0 {
-            word.fetch_or(bit, Release);
-        }
-    }
-
-    /// Unlists that heap. The caller must then look for work in it once more, and list it if there is any.
-    pub fn unlist(&self) {
-        let (word, bit) = self.listing();
-        // The bit goes first. So a thread that finds the flag clear sets the bit after this has cleared it.
-        word.fetch_and(!bit, Relaxed);
-        self.is_listed.swap(false, AcqRel);
-    }
-
-    fn listing(&self) -> (&AtomicU64, u64) {
-        // SAFETY: a slab lies in a segment.
-        let (header, slab) = unsafe { Header::of(self.slab()) };
-        (&header.listed[slab / 64], 1 << (slab % 64))
-    }
 }
 
 impl Home {
     /// The number of slabs that belong here.
     pub fn slabs(&self) -> usize {
         self.slabs.load(Relaxed) as usize
-    }
-
-    /// Lists the heap that this home is a part of.
-    pub(super) fn list(&self) {
-        // SAFETY: a home is given slabs only as a part of a heap, which lies in a slab (rule 6).
-        unsafe { Descriptor::of(ptr::from_ref(self).addr()).list() };
-    }
-
-    /// Has upkeep look at every slab that is in the settled queue now.
-    pub(super) fn disturb(&self) {
-        self.disturbed_until.fetch_max(self.settled.turn().saturating_add(1), Relaxed);
-        self.list();
-    }
-
-    /// Whether upkeep has any slab to look at.
-    #[inline]
-    pub fn has_changed(&self) -> bool {
-        !self.changed.is_empty() || self.settled.has_any_until(self.disturbed_until.load(Relaxed))
     }
 }
 

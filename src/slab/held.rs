@@ -97,11 +97,6 @@ impl HeldSlab {
         self.state().open(if self.class().fills_lines() { ANY_KEEPER } else { keeper(heap) });
     }
 
-    /// Asks to hear of frees. Returns whether there may have been a free or a sweep since the last call.
-    pub fn has_changed(&self) -> bool {
-        self.state().reopen()
-    }
-
     /// Lets go after a whole sweep. The slab is parked, or goes home if a free came meanwhile.
     pub fn close(self) {
         if !self.state().park() {
@@ -121,22 +116,6 @@ impl HeldSlab {
         // SAFETY: holding the slab is owning its node (rule 1), and `self` is consumed.
         unsafe { home.changed.push(self.descriptor()) };
         home.list();
-    }
-
-    /// Joins its home's queue of settled slabs, unless a free has come since [`HeldSlab::has_changed`].
-    pub fn settle(self) {
-        let (descriptor, state) = (self.descriptor(), self.state());
-        match descriptor.home() {
-            Some(home) if state.get().is_settled() || state.settle() => {
-                // SAFETY: holding the slab is owning its node (rule 1), and `self` is consumed.
-                unsafe { home.settled.push(descriptor) };
-                // If a free came before the push, upkeep may have looked for the slab too soon.
-                if !state.publish().is_settled() {
-                    home.disturb();
-                }
-            }
-            _ => self.go_home(),
-        }
     }
 
     /// Whether all of these slots are free. Numbers past the last slot count as free.
@@ -177,25 +156,7 @@ impl HeldSlab {
     }
 }
 
-impl Descriptor {
-    /// Takes the slab if it is parked.
-    pub fn unpark(&self) -> Option<HeldSlab> {
-        // SAFETY: clearing the flag makes us the holder (rule 1).
-        self.state.unpark().then(|| unsafe { HeldSlab::at(self.slab()) })
-    }
-
-    /// The slab's class and its number of free slots, read without holding it.
-    pub fn census(&self) -> Option<(Class, usize)> {
-        self.pinned(|class| {
-            // SAFETY: the pin keeps the slab formatted for this class (rule 5).
-            let scan = |group| markers::scan(unsafe { group_of(self.slab(), class, group) });
-            let groups = (0..class.groups()).map(scan).filter(|&free| free != 0);
-            (class, groups.map(|free| free.count_ones() as usize).sum())
-        })
-    }
-}
-
-fn popped(node: Option<&'static Descriptor>) -> Option<HeldSlab> {
+pub(super) fn popped(node: Option<&'static Descriptor>) -> Option<HeldSlab> {
     // SAFETY: only `Home` calls this, with a node that it has popped, and that makes it the holder.
     node.map(|node| unsafe { HeldSlab::at(node.slab()) })
 }
@@ -220,16 +181,5 @@ impl Home {
     /// slab in a heap that upkeep has unlisted meanwhile.
     pub fn pop_for_adoption(&self) -> Option<HeldSlab> {
         popped(self.changed.pop_any()).or_else(|| self.pop_settled())
-    }
-
-    /// For each of the two queues, the turn by whose end every slab that is there now has been popped.
-    pub fn next_turns(&self) -> [u32; 2] {
-        [self.changed.turn().wrapping_add(1), self.settled.turn().saturating_add(1)]
-    }
-
-    /// Takes a slab that upkeep has to look at, but starts no turn of either queue after the given one.
-    pub fn pop_for_upkeep(&self, [changed, settled]: [u32; 2]) -> Option<HeldSlab> {
-        let disturbed = || self.settled.pop_until(self.disturbed_until.load(Relaxed).min(settled));
-        popped(self.changed.pop_until(changed).or_else(disturbed))
     }
 }

@@ -30,11 +30,13 @@ const FLAGS: usize = 63;
 /// Stands for every heap as the keeper. It is the sign bit, so one comparison finds either kind of keeper.
 pub(super) const ANY_KEEPER: usize = isize::MIN.cast_unsigned();
 
-/// The keeper that stands for the heap at this address. It has neither a flag nor the sign bit.
+/// The keeper that stands for the heap at this address. It never has the sign bit, and has no flag if the
+/// heap can be leased.
 #[inline(always)]
 pub(super) fn keeper(heap: usize) -> usize {
-    // No address of a program's has the sign bit on 64-bit Linux.
-    if cfg!(target_os = "linux") && usize::BITS == 64 { heap } else { heap / 2 }
+    // These systems give a program no address with the sign bit.
+    let is_usual = cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) && usize::BITS == 64;
+    if is_usual && cfg!(target_os = "linux") { heap } else { heap / 2 }
 }
 
 /// The flags by which a ring hears of frees.

@@ -115,6 +115,7 @@ fn committed_slots_are_handed_out_at_the_limit() {
     });
 }
 
+/// The survey finds no listed heap in the segment, and so takes the segment out of the summary.
 #[test]
 fn a_listing_against_a_survey_that_finds_none() {
     with_pool(|pool| {

@@ -7,10 +7,10 @@ use granule_loom_tests::global::{bulk, fast, thread};
 use granule_loom_tests::heap::{Fences, Heap};
 use granule_loom_tests::pages::Large;
 use granule_loom_tests::reclaim::Pool;
-use granule_loom_tests::sys::os;
+use granule_loom_tests::sys::{bits::ones, os};
 use granule_loom_tests::types::Limit;
 use std::alloc::Layout;
-use std::ptr::NonNull;
+use std::ptr::{NonNull, with_exposed_provenance_mut};
 
 fn layout(class: Class) -> Layout {
     Layout::from_size_align(class.size(), 1).unwrap()
@@ -68,8 +68,10 @@ impl Thread {
         // SAFETY: we hold the slab, and take only slots that are free and committed.
         let objects = unsafe {
             let slots = slab.slots(class, 0);
-            let mut run = slots.take(slots.free() & (committed(0) | committed(1)));
-            std::iter::from_fn(|| Some(Object::at(run.pop(class)?, class))).collect()
+            let bits = slots.free() & (committed(0) | committed(1));
+            slots.take(bits);
+            let slot = |index| with_exposed_provenance_mut(slots.base() + index * class.size());
+            ones(bits).map(|it| Object::at(NonNull::new(slot(it)).unwrap(), class)).collect()
         };
         slab.go_home();
         objects
@@ -155,6 +157,20 @@ fn reopening_against_a_visit() {
         thread.heap.gate.close();
         let (_, first) = race(move || thread.ask(), || thread.alloc(FOUR));
         drop((thread.take(FOUR), thread.alloc(FOUR), first));
+        thread.exit();
+    });
+}
+
+/// The visitor asks while the owner's tick sets the next interval, which must not open the gate again.
+#[test]
+fn a_tick_against_a_visit() {
+    with_pool(|pool| {
+        let thread = Thread::with_full_stack(pool, FOUR);
+        // SAFETY: the lease is this thread's.
+        let meter = unsafe { thread.heap.meter() };
+        meter.hurry(2);
+        race(move || thread.ask(), || meter.tick(0));
+        drop((thread.take(FOUR), thread.alloc(FOUR)));
         thread.exit();
     });
 }
@@ -272,7 +288,9 @@ fn before_a_dense_refill(pool: &'static Pool) -> (Thread, [Object; 2]) {
     unsafe { slab.move_to(Some(thread.heap.home(FOUR))) };
     slab.go_home();
     let objects = [thread.alloc(FOUR), thread.alloc(FOUR)];
-    assert_eq!((thread.heap.reserved(FOUR), thread.heap.stack(FOUR).ahead().get()), (0, 0));
+    assert_eq!(thread.heap.reserved(FOUR), 0);
+    // Only a dense refill sets this again.
+    thread.heap.stack(FOUR).ahead().set(0);
     (thread, objects)
 }
 
