@@ -1,14 +1,29 @@
-//! Rings, and the list in which a free looks for the ring that an address lies in. One lock guards them all.
+//! Rings, and the list by which a free finds the ring that an address lies in.
+//!
+//! The list only grows, and its entries are used again. An entry's bounds are a filter that needs
+//! no lock: they cannot miss a live slot, since they were set before it was handed out and stay
+//! until it is back. A match may be stale, and so is confirmed under the entry's lock.
 
 use super::semaphore::Semaphore;
 use super::slots::Slots;
 use super::wakers::contain;
 use crate::types::{Limit, RingError, RingStats};
 use core::alloc::Layout;
-use core::ptr::NonNull;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::alloc::System;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use core::ptr::{self, NonNull};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+static FIRST: AtomicPtr<Entry> = AtomicPtr::new(ptr::null_mut());
+
+#[derive(Default)]
+struct Entry {
+    start: AtomicUsize,
+    end: AtomicUsize,
+    /// Written only before the entry is published.
+    next: AtomicPtr<Entry>,
+    tenant: Mutex<Option<Tenant>>,
+}
 
 /// A ring, or the slots of a dropped one whose boxes live on.
 struct Tenant {
@@ -17,33 +32,52 @@ struct Tenant {
     is_dropped: bool,
 }
 
-/// The list has the system's allocator, since nothing may be freed here while it is locked.
-static TENANTS: LazyLock<Mutex<Vec<Tenant, System>>> = LazyLock::new(|| Vec::new_in(System).into());
-/// The length of the list, which spares a program without rings the lock.
-static COUNT: AtomicUsize = AtomicUsize::new(0);
-
-fn lock() -> MutexGuard<'static, Vec<Tenant, System>> {
-    TENANTS.lock().unwrap_or_else(PoisonError::into_inner)
+fn entries() -> impl Iterator<Item = &'static Entry> {
+    // SAFETY: a link is null or a leaked entry, which was complete before it was published.
+    let follow = |link: &AtomicPtr<Entry>| unsafe { link.load(Acquire).as_ref() };
+    core::iter::successors(follow(&FIRST), move |entry| follow(&entry.next))
 }
 
-/// Calls `work` with the tenant that `addr` lies in, if there is one. Then it frees the tenant's slots, if
-/// neither a ring nor a box needs them any more.
-#[inline]
-fn with_tenant<T>(addr: usize, work: impl FnOnce(&mut Tenant) -> T) -> Option<T> {
-    let mut tenants = (COUNT.load(Relaxed) > 0).then(lock)?;
-    let index = tenants.iter().position(|tenant| tenant.slots.span().contains(&addr))?;
-    let result = work(&mut tenants[index]);
-    let is_finished = tenants[index].is_dropped && tenants[index].slots.is_unused();
-    let _finished = is_finished.then(|| tenants.swap_remove(index));
-    COUNT.store(tenants.len(), Relaxed);
-    drop(tenants);
-    Some(result)
+impl Entry {
+    /// Finds a vacant entry, or adds one, and locks it.
+    fn vacant() -> (&'static Entry, MutexGuard<'static, Option<Tenant>>) {
+        for entry in entries() {
+            let tenant = entry.lock();
+            if tenant.is_none() {
+                return (entry, tenant);
+            }
+        }
+        let entry: &'static Entry = Box::leak(Box::default());
+        let tenant = entry.lock();
+        let _ = FIRST.try_update(Release, Relaxed, |first| {
+            entry.next.store(first, Relaxed);
+            Some(ptr::from_ref(entry).cast_mut())
+        });
+        (entry, tenant)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Tenant>> {
+        self.tenant.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn may_contain(&self, addr: usize) -> bool {
+        (self.start.load(Relaxed)..self.end.load(Relaxed)).contains(&addr)
+    }
+
+    /// Unlocks, and frees the slots if neither a ring nor a box needs them any more.
+    fn unlock(&self, mut tenant: MutexGuard<'_, Option<Tenant>>) {
+        let finished = tenant.take_if(|tenant| tenant.is_dropped && tenant.slots.is_unused());
+        if finished.is_some() {
+            self.end.store(0, Relaxed);
+        }
+        drop(tenant);
+    }
 }
 
-/// Whether the live allocation at `addr` is a ring's.
+/// False only if the live allocation at `addr` is no ring's.
 #[inline]
-pub fn contains(addr: usize) -> bool {
-    with_tenant(addr, |_| ()).is_some()
+pub fn may_contain(addr: usize) -> bool {
+    entries().any(|entry| entry.may_contain(addr))
 }
 
 /// Frees the allocation at `addr` if it is a ring's, and returns whether it was.
@@ -52,26 +86,30 @@ pub fn contains(addr: usize) -> bool {
 /// The caller owns the allocation, and gives it up if it is a ring's.
 #[inline]
 pub unsafe fn free(addr: usize) -> bool {
-    let put = |tenant: &mut Tenant| {
-        // SAFETY: an allocation in this span is one of the slots, and the caller gives it up.
-        unsafe { tenant.slots.put(addr) };
-        tenant.semaphore.clone()
-    };
-    let Some(semaphore) = with_tenant(addr, put) else { return false };
-    if let Some(semaphore) = semaphore {
-        semaphore.leave();
-        // If the ring has gone meanwhile, this drops the wakers of leaked futures.
-        contain(|| drop(semaphore));
+    for entry in entries().filter(|entry| entry.may_contain(addr)) {
+        let mut guard = entry.lock();
+        if let Some(tenant) = guard.as_mut().filter(|tenant| tenant.slots.span().contains(&addr)) {
+            // SAFETY: an allocation in this span is one of the slots, and the caller gives it up.
+            unsafe { tenant.slots.put(addr) };
+            let semaphore = tenant.semaphore.clone();
+            entry.unlock(guard);
+            if let Some(semaphore) = semaphore {
+                semaphore.leave();
+                // If the ring has gone meanwhile, this drops the wakers of leaked futures.
+                contain(|| drop(semaphore));
+            }
+            return true;
+        }
     }
-    true
+    false
 }
 
-/// A fixed set of slots of one layout, which start at this address.
-pub struct RawRing(usize);
+/// A fixed set of slots of one layout.
+pub struct RawRing(&'static Entry);
 
 impl RawRing {
-    fn with<T>(&self, work: impl FnOnce(&mut Tenant) -> T) -> T {
-        with_tenant(self.0, work).expect("a ring stays in the list")
+    fn with<R>(&self, work: impl FnOnce(&mut Tenant) -> R) -> R {
+        work(self.0.lock().as_mut().expect("a ring keeps its entry"))
     }
 
     /// The ring's size and history.
@@ -83,20 +121,23 @@ impl RawRing {
 impl Drop for RawRing {
     fn drop(&mut self) {
         // The semaphore may hold the waker of a leaked future, which must not be dropped under the lock.
-        drop(self.with(|tenant| {
+        let semaphore = self.with(|tenant| {
             tenant.is_dropped = true;
             tenant.semaphore.take()
-        }));
+        });
+        self.0.unlock(self.0.lock());
+        drop(semaphore);
     }
 }
 
 /// Builds a ring for a layout that has a class.
 pub fn new_ring(layout: Layout, objects: usize, limit: Limit) -> Result<RawRing, RingError> {
     let slots = Slots::new(layout, objects, limit)?;
-    let (start, mut tenants) = (slots.span().start, lock());
-    tenants.push(Tenant { slots, semaphore: None, is_dropped: false });
-    COUNT.store(tenants.len(), Relaxed);
-    Ok(RawRing(start))
+    let (entry, mut tenant) = Entry::vacant();
+    entry.start.store(slots.span().start, Relaxed);
+    entry.end.store(slots.span().end, Relaxed);
+    *tenant = Some(Tenant { slots, semaphore: None, is_dropped: false });
+    Ok(RawRing(entry))
 }
 
 /// A ring with a slot for each place in its semaphore. A free gives up a place.

@@ -42,7 +42,7 @@ pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
 /// # Safety
 /// The caller owns memory that was allocated here with the layout `old`, and gives it up on success.
 pub unsafe fn realloc(ptr: *mut u8, old: Layout, new: Layout) -> Option<NonNull<u8>> {
-    if new.size() != 0 && new.align() == old.align() && !ring::contains(ptr.addr()) {
+    if new.size() != 0 && new.align() == old.align() && !ring::may_contain(ptr.addr()) {
         // SAFETY: the system made this allocation, and the new size is valid at its alignment.
         let resize = || unsafe { System.realloc(ptr, old, new.size()) };
         return counted(new, Limit::Ignore, resize).inspect(|_| counts::freed(old));

@@ -42,9 +42,9 @@ impl Slots {
         Ok(Slots { memory, layout, size, is_live, live: 0, next: 0, stats })
     }
 
-    /// The addresses that the slots cover. There is at least one.
+    /// The addresses that the slots cover.
     pub fn span(&self) -> Range<usize> {
-        self.memory.addr().get()..self.memory.addr().get() + self.layout.size()
+        self.memory.addr().get()..self.memory.addr().get() + self.size * self.stats.capacity
     }
 
     /// Their number and history.

@@ -26,9 +26,9 @@ impl Entered<'_> {
             && let Some(found) = self.scan(class, out.len() - made, Limit::Ignore)
         {
             let out = &mut out[made..][..found.count];
+            made += found.count;
             // SAFETY: `out` has room for as many slots as were found.
             found.hand_out(class, |nth, at| *unsafe { out.get_unchecked_mut(nth) } = pointer(at));
-            made += found.count;
             self.sweep(class).is_unused.set(false);
         }
         made

@@ -86,7 +86,7 @@ impl Meter<'_> {
 
     /// Has a word count from the start, after it has ticked for an object of `size` bytes. For a big object
     /// the level starts below zero, or a loop over one buffer would tick every time round. That is *credit*,
-    /// and lasts for about 256 such objects.
+    /// and at the longest interval it lasts for about 256 such objects.
     pub fn restart(self, word: usize, size: usize) {
         let credit = self.notes.interval.get() * (size.min(LARGE_MAX) / SMALL_MAX * 8) as i64;
         self.set_level(word, -credit);

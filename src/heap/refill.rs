@@ -14,6 +14,7 @@ use core::mem::ManuallyDrop;
 use core::ptr::{NonNull, with_exposed_provenance_mut as pointer};
 
 /// What one scan of a slab's markers came to.
+#[must_use]
 pub(super) struct Found {
     /// Bit `i` stands for the `i`th slot from `base`, which has been reserved.
     bits: u64,
@@ -26,7 +27,7 @@ pub(super) struct Found {
 impl Found {
     /// Hands out every slot, lowest first. `take` is given each one's place in that order, and its address.
     #[inline(always)]
-    pub fn hand_out(&self, class: Class, mut take: impl FnMut(usize, usize)) {
+    pub fn hand_out(self, class: Class, mut take: impl FnMut(usize, usize)) {
         let (base, size) = (self.base, class.size());
         if self.bits == u64::MAX {
             (0..64).for_each(|index| take(index, base + index * size));
@@ -82,13 +83,13 @@ impl Entered<'_> {
             && let Some(found) = self.scan(class, class.refill_slots() - len, limit)
         {
             let top = len + found.count - 1;
+            (len, is_zero) = (top + 1, found.is_zero);
             found.hand_out(class, |nth, addr| {
                 // SAFETY: no more slots were found than the stack has entries left, and `change_slab` laid it
                 // with the class's first slab. The lowest slot goes on top.
                 unsafe { stack.entry(top - nth) }.store(addr, Relaxed);
                 prefetch::for_write(addr, 0);
             });
-            (len, is_zero) = (top + 1, found.is_zero);
             // A thread that needs a few slots should not commit pages for many.
             if !sweep.is_committed.get() {
                 break;

@@ -47,7 +47,7 @@ impl Lane {
             return None;
         }
         let mut run = self.take_run();
-        // SAFETY: a lane's run is of the ring's class.
+        // SAFETY: the lane owned the run's slots, which are of the ring's class.
         let slot = unsafe { run.pop(class) }?;
         self.left.set(run.bits);
         prefetch::for_write(slot.addr().get(), self.ahead.get());
@@ -61,8 +61,11 @@ impl Lane {
     }
 
     /// Has an empty lane hold a run back, and prefetch so many bytes past each of its slots.
+    ///
+    /// # Safety
+    /// The run owns its slots.
     #[inline(always)]
-    pub fn hold(&self, run: Run, ahead: usize) {
+    pub unsafe fn hold(&self, run: Run, ahead: usize) {
         self.left.set(run.bits);
         self.base.set(run.base);
         self.ahead.set(ahead);

@@ -180,7 +180,7 @@ impl RawRing {
         let (number, class) = (heap.number(), self.class);
         let lane = self.lanes.at(number);
         // SAFETY: the lease makes the lane ours, or it is lane zero and stays empty. Every
-        // run here is of the ring's class.
+        // run here owns its slots, which are of the ring's class.
         unsafe {
             if !self.lanes.has_grant(heap) {
                 match self.lanes.ask(heap, heaps) {
