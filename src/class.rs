@@ -76,7 +76,7 @@ const fn skipped_at(index: usize) -> usize {
 const fn slots_within(bytes: usize, index: usize, most: [usize; 2]) -> usize {
     let most = most[(size_at(index) > LINE) as usize];
     match bytes / size_at(index) {
-        // No layout has this class, so its stack should take no room.
+        // The 56-byte class may be unused, as `index_of` explains. Its stack should then take no room.
         _ if index_of(size_at(index) - 1) != index => 1,
         0 => 1,
         slots if slots > most => most,
@@ -193,14 +193,14 @@ impl Class {
         (self.skipped() + slot) * self.size()
     }
 
-    /// The index in its segment of the slab that contains `addr`, times [`LINE`].
+    /// Where in its segment the slab that contains `addr` has its descriptor, which takes a [`LINE`].
     #[inline(always)]
-    pub fn line_of_slab(self, addr: usize) -> usize {
+    pub fn descriptor_offset(self, addr: usize) -> usize {
         let mask = figure!(self, |it| (SEGMENT_SLABS - slabs_at(it)) * LINE);
         ((addr as u32 / (SLAB / LINE) as u32) & mask as u32) as usize
     }
 
-    /// The start of the slab that contains `addr`, and the slot that starts there.
+    /// The address of the slab that contains `addr`, and the index of the slot that starts at `addr`.
     #[inline(always)]
     pub fn locate(self, addr: usize) -> (usize, usize) {
         // A slab is aligned to its size.

@@ -1,4 +1,7 @@
 //! The two fast paths. Every interface goes through them, and loom runs this very file.
+//!
+//! With a size that is not known, each is only just small enough for the compiler to inline it. After a change,
+//! time the workloads of mixed sizes with LTO.
 
 use super::{checked, free, slow, thread};
 use crate::class::Class;
@@ -18,6 +21,8 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
     let (stack, word) = (heap.stack(class), heap.stack(class).word());
     // SAFETY: a heap that was never leased has empty stacks, so one with a slot is this thread's. We take the
     // slot first and look at the gate second. If that is open, a visitor will see the shorter stack (rule 8).
+    // If it is closed, a visitor may have freed the slot already. We then restore the word without touching the
+    // slot, and the slow path forgets what the visitor took.
     unsafe {
         let slot = stack.top(word).load(Relaxed);
         if slot == 0 || limit == Limit::Obey && thread::pool().supply.budget.is_past_limit() {
@@ -33,7 +38,7 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
             stack.set_word(word);
             return slow::refill_and_alloc(layout, limit);
         }
-        prefetch::for_write(slot, stack.ahead().get() as usize);
+        prefetch::for_write(slot, stack.ahead().load(Relaxed) as usize);
         // The compiler drops a caller's test for null only after pointer arithmetic. No slot starts its
         // segment, so the byte before it lies in the same segment, which counts as one allocation.
         Some(checked::hand_out(NonNull::new_unchecked(pointer::<u8>(slot - 1).add(1)), layout))
@@ -70,7 +75,11 @@ pub unsafe fn try_free(addr: usize, class: Class) -> bool {
         let state = slot.state().get();
         if state.is_plain() {
             // A medium slot's marker takes so much code to find that the compiler would stop inlining this.
-            return class.is_small().then(|| slot.mark()).is_some();
+            if !class.is_small() {
+                return false;
+            }
+            slot.mark();
+            return true;
         }
         let heap = thread::heap();
         let (stack, word) = (heap.stack(class), heap.stack(class).word());

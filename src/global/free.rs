@@ -30,7 +30,8 @@ pub unsafe extern "C" fn slowly(addr: usize, size: usize, align: usize) {
 /// The caller gives up the slot of `class` at `addr`.
 #[inline(always)]
 pub unsafe fn slot(addr: usize, class: Class) {
-    // SAFETY: the slot is the caller's, and only one of the four ways frees it.
+    // SAFETY: the caller's slot keeps its slab formatted while we read the state. Each branch gives the slot
+    // away once, and none uses it afterwards.
     unsafe {
         let slot = Slot::at(addr, class);
         let state = slot.state().get();
@@ -45,7 +46,7 @@ pub unsafe fn slot(addr: usize, class: Class) {
         {
             return;
         }
-        slot.report();
+        slot.free_and_report();
     }
     tick::after_free(class.slabs());
 }

@@ -36,8 +36,10 @@ pub struct Heap {
     pub exit_watch: ExitWatch,
     /// Whether some thread is the visitor. Setting it is Acquire and clearing it is Release.
     pub(super) has_visitor: AtomicBool,
-    /// The time of the latest request, and its ticket for a fence. Only the visitor uses this.
-    pub(super) asked: Cell<(u32, u64)>,
+    /// The time of the latest request. Only the visitor uses this.
+    pub(super) asked_at: Cell<u32>,
+    /// That request's ticket for a fence. Only the visitor uses this.
+    pub(super) ticket: Cell<u64>,
     /// Any thread pushes to a home, and pops from it.
     pub(super) homes: CachePadded<Array<Home, CLASSES>>,
     /// These come last, since most threads use few of them.
@@ -46,7 +48,9 @@ pub struct Heap {
 
 const _: () = assert!(size_of::<Heap>() <= SLAB);
 
-// SAFETY: each field that is not atomic says which one thread uses it, or is constant once shared.
+// SAFETY: only the owner uses `meter`, `donor`, and the cells in `sweeps` and `blocks`. Only the visitor uses
+// `asked_at` and `ticket`. `next` and `number` do not change once the heap is published. The rest is atomic, or
+// is the exit watch, whose methods say who may call them.
 unsafe impl Sync for Heap {}
 
 // SAFETY: a heap is integers, flags, options of references, and a C mutex that is not used until it

@@ -28,7 +28,8 @@ impl Entered<'_> {
     pub(super) fn change_slab(
         &mut self,
         class: Class,
-        (limit, reach): (Limit, Reach),
+        limit: Limit,
+        reach: Reach,
         heaps: &Registry,
     ) -> Option<bool> {
         let (sweep, home) = (self.sweep(class), self.heap.home(class));
@@ -38,14 +39,16 @@ impl Entered<'_> {
             let found = sweep.found.get();
             let debt = sweep.debt.get().saturating_add(worthwhile as u32);
             sweep.debt.set(debt.saturating_sub(found.into()));
+            // If the sweep reserved nothing although every slot is free, no page could be committed. No free
+            // would ever wake such a slab, so we retire it or queue it, and do not park it.
             if found > 0 || !slab.are_free(0..class.slots()) {
                 slab.close();
             } else if let Err(slab) = self.supply.retire(slab) {
-                // None of its pages could be committed. If it were parked, no free would come to wake it.
                 slab.give_up();
                 return None;
             }
         } else {
+            // The class has no slab, so its stack may never have been used.
             let stack = self.heap.stack(class);
             // SAFETY: the entries lie in the heap's slab, whose pages only the owner commits. Only a class
             // whose stack is empty changes its slab.
@@ -55,14 +58,15 @@ impl Entered<'_> {
         }
         sweep.is_active.store(true, Relaxed);
 
-        // A settled slab has had longer to gather free slots, but some of its pages may be purged.
+        // With any debt we try a settled slab first. That has had longer to gather free slots, but some of its
+        // pages may be purged. With a large debt we pass over the changed slabs, and look outside the heap.
         let debt = sweep.debt.get() as usize;
         let is_starved = debt > home.slabs() * worthwhile && reach < Reach::Anything;
         let queued = (debt > 0).then(|| home.pop_settled()).flatten();
         let queued = queued.or_else(|| (!is_starved).then(|| home.pop())?);
         let (slab, is_zero) = match queued {
             Some(slab) => (slab, false),
-            None => self.find_slab(class, (limit, reach), is_big, heaps)?,
+            None => self.find_slab(class, limit, reach, is_big, heaps)?,
         };
         slab.open(self.heap.addr());
         sweep.is_committed.set(slab.are_committed(0..class.slots()));
@@ -77,7 +81,8 @@ impl Entered<'_> {
     fn find_slab(
         &self,
         class: Class,
-        (limit, reach): (Limit, Reach),
+        limit: Limit,
+        reach: Reach,
         is_big: bool,
         heaps: &Registry,
     ) -> Option<(HeldSlab, bool)> {

@@ -105,8 +105,8 @@ impl Owner {
         }
         sweep.overflows_left.set(left);
         sweep.is_unused.set(false);
-        // SAFETY: we are inside. Only a refill opens a stack, and that has laid it. There is
-        // then room for the caller's slot.
+        // SAFETY: we are inside. `overflows_left` was not zero, so there has been a refill, and the stack has
+        // been laid. If it is full we first free half of it, so there is an entry for the caller's slot.
         unsafe {
             if is_full {
                 stack.release(0..class.stack_slots().div_ceil(2));
@@ -159,7 +159,8 @@ impl Entered<'_> {
         self.release_blocks();
     }
 
-    /// Lets go of a class's slab, and of its stack's slots but for the lowest `taken`.
+    /// Gives up the class's slab and empties its stack. A visitor has already freed the lowest `taken` slots,
+    /// so those are forgotten and the rest are freed.
     fn release(&mut self, class: Class, taken: usize) {
         self.close_stack(class, taken);
         let sweep = self.sweep(class);
@@ -211,8 +212,11 @@ impl Entered<'_> {
 
     /// Gives the cached blocks back to the supply. Returns whether there were any.
     pub fn release_blocks(&mut self) -> bool {
+        let mut had_any = false;
         // SAFETY: we are the owner, and are inside.
-        let release = || unsafe { self.heap.blocks.release_oldest(self.supply) }.then_some(());
-        core::iter::from_fn(release).count() > 0
+        while unsafe { self.heap.blocks.release_oldest(self.supply) } {
+            had_any = true;
+        }
+        had_any
     }
 }

@@ -58,19 +58,17 @@ impl Entered<'_> {
         heaps: &Registry,
     ) -> Option<(NonNull<u8>, bool)> {
         let mut is_new_and_zero = false;
-        while self.heap.stack(class).len() == 0 {
-            if let Some(slot) = self.refill_densely(class) {
+        loop {
+            if let Some(slot) = self.pop(class).or_else(|| self.refill_densely(class)) {
                 return Some((slot, false));
             }
-            match self.refill(class, limit) {
+            if let Some(is_zero) = self.refill(class, limit) {
                 // A new medium slab's first refill puts its first slot, which may be known to be zero,
                 // on top. A small slab's need not.
-                Some(is_zero) => return Some((self.pop(class)?, is_zero || is_new_and_zero)),
-                None => is_new_and_zero = self.change_slab(class, (limit, reach), heaps)?,
+                return Some((self.pop(class)?, is_zero || is_new_and_zero && !class.is_small()));
             }
-            is_new_and_zero &= !class.is_small();
+            is_new_and_zero = self.change_slab(class, limit, reach, heaps)?;
         }
-        Some((self.pop(class)?, false))
     }
 
     /// Fills an empty stack from the slab that the class is sweeping, unless that has come to its end.
@@ -98,7 +96,7 @@ impl Entered<'_> {
         if len == 0 {
             return None;
         }
-        stack.ahead().set(0);
+        stack.ahead().store(0, Relaxed);
         // SAFETY: these entries have just been filled, and the stack has been laid.
         unsafe { self.open_stack(class, len, SPILLS) };
         Some(is_zero)
@@ -128,6 +126,8 @@ impl Entered<'_> {
             if first == 0 {
                 (0..PREFETCH_BYTES).step_by(LINE).for_each(|it| prefetch::for_write(base, it));
             }
+            // The lowest slot is written on top but left out of the length, since we return it. The inner loop
+            // has a fixed count so that the compiler unrolls it.
             for row in (0..top).step_by(ROW) {
                 let start = base + row * size;
                 for nth in 0..ROW {
@@ -135,7 +135,8 @@ impl Entered<'_> {
                 }
             }
             // The slots to come are likely to be free too, and in the cache of the thread that freed them.
-            stack.ahead().set(PREFETCH_BYTES as u16);
+            stack.ahead().store(PREFETCH_BYTES as u16, Relaxed);
+            // A small slab starts with its markers, so these are the next refill's.
             prefetch::for_write(addr, next * GROUP);
             prefetch::for_write(addr, (next + 1) * GROUP);
             sweep.next.set(next as u8);
@@ -177,7 +178,7 @@ impl Entered<'_> {
         for group in usize::from(sweep.next.get())..class.groups() {
             // SAFETY: a heap sweeps only slabs of the class (rule 6), and this one has this group.
             let slots = unsafe { slab.slots(class, group) };
-            let free = slots.free();
+            let free = slots.free_bits();
             let (mut bits, is_zero) = match free {
                 0 => continue,
                 _ if sweep.is_committed.get() => (free, false),

@@ -5,12 +5,16 @@
 //! is the first class's floor. So the top entry alone says whether there is a slot.
 //!
 //! Only the owner pushes and pops, and it does so without entering its heap. A visitor reads the slots,
-//! and writes only the stack's ceiling.
+//! and writes only the stack's *ceiling*.
+//!
+//! The fast path pushes only while the top is below the ceiling. The owner sets the ceiling to zero to send
+//! its next push down the slow path, which notes that the class is in use. A visitor sets it to the top that it
+//! has copied, which tells the owner how many slots to forget.
 
 use super::word::{Word, Words};
 use crate::class::{CLASSES, Class, STACK_ROOM};
 use crate::slab;
-use crate::sys::sync::{Array, AtomicU32, AtomicUsize, Cell, Relaxed};
+use crate::sys::sync::{Array, AtomicU32, AtomicUsize, Relaxed, hint};
 use core::ops::Range;
 
 /// What the fast paths read of each stack, besides its entries.
@@ -19,7 +23,7 @@ use core::ops::Range;
 pub struct Heads {
     pub(super) words: Words,
     ceilings: Array<AtomicU32, CLASSES>,
-    ahead: Array<Cell<u16>, CLASSES>,
+    ahead: Array<hint::AtomicU16, CLASSES>,
 }
 
 /// The entries of all the stacks. The first is committed with the heap.
@@ -41,7 +45,8 @@ impl<'a> Stack<'a> {
     }
 
     /// # Safety
-    /// The caller is the owner, and the stack owns the slots from its floor up to the word's top.
+    /// The caller is the owner. Each entry from the floor up to the word's top is a slot that the stack owns,
+    /// or one that a visitor has taken and the owner has yet to forget.
     #[inline(always)]
     pub unsafe fn set_word(self, word: Word) {
         // SAFETY: the caller makes the same promise.
@@ -68,8 +73,7 @@ impl<'a> Stack<'a> {
         unsafe { self.entries.get_unchecked(word.top() + 1) }
     }
 
-    /// The top from which the fast path pushes no more. It is lower than the class allows, and often zero,
-    /// where the owner's next push has to take the slow path.
+    /// The top from which the fast path pushes no more.
     #[inline(always)]
     pub fn ceiling(self) -> usize {
         self.heads.ceilings[self.class.index()].load(Relaxed) as usize
@@ -78,7 +82,7 @@ impl<'a> Stack<'a> {
     /// How far past each slot that it pops the owner prefetches. Zero asks for the slot itself, which
     /// saves a branch.
     #[inline(always)]
-    pub fn ahead(self) -> &'a Cell<u16> {
+    pub fn ahead(self) -> &'a hint::AtomicU16 {
         &self.heads.ahead[self.class.index()]
     }
 

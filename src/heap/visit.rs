@@ -26,10 +26,14 @@ impl Fences {
 
     /// Sees to it that every thread has passed a fence since `ticket` was drawn, if the OS can.
     fn pass(&self, ticket: u64) -> bool {
-        self.passed.load(Acquire) > ticket || {
+        if self.passed.load(Acquire) <= ticket {
             let ours = self.draw();
-            os::heavy_fence().then(|| self.passed.fetch_max(ours, Release)).is_some()
+            if !os::heavy_fence() {
+                return false;
+            }
+            self.passed.fetch_max(ours, Release);
         }
+        true
     }
 }
 
@@ -52,18 +56,23 @@ impl Heap {
 impl Visitor<'_> {
     /// The time of the latest request.
     pub fn asked_at(&self) -> u32 {
-        self.0.asked.get().0
+        self.0.asked_at.get()
     }
 
     /// Asks for the stock, unless a request stands already. Returns whether it asked.
     pub fn ask(&self, fences: &Fences, now: u32) -> bool {
-        self.0.gate.ask().then(|| self.0.asked.set((now, fences.draw()))).is_some()
+        let is_new = self.0.gate.ask();
+        if is_new {
+            self.0.asked_at.set(now);
+            self.0.ticket.set(fences.draw());
+        }
+        is_new
     }
 
     /// Takes the stock, as far as the owner stays away. Returns whether it took all of it.
     pub fn take(&self, fences: &Fences, supply: &Supply) -> bool {
         let (heap, gate) = (self.0, &self.0.gate);
-        if !gate.is_asked() || !fences.pass(heap.asked.get().1) || gate.is_owner_inside() {
+        if !gate.is_asked() || !fences.pass(heap.ticket.get()) || gate.is_owner_inside() {
             return false;
         }
         if !Class::all().all(|class| self.take_class(class)) {
@@ -96,8 +105,10 @@ impl Visitor<'_> {
             return false;
         }
         sweep.is_active.store(false, Relaxed);
-        // SAFETY: the owner has neither popped nor been inside since before we read these. When it comes
-        // back it will forget the slots and the slab, so they are ours (rule 8).
+        // SAFETY: if there is anything to take, our claim has succeeded. Only we can make a request, so the
+        // owner has not reopened the gate since we asked. Any pop since the fence found the gate closed and was
+        // undone, and a push writes only above the entries that we copied. The owner will forget these slots
+        // and the slab when it reopens the gate, so they are ours (rule 8).
         unsafe {
             slots[..len].iter().for_each(|&slot| slab::free(slot, class));
             if slab != 0 {

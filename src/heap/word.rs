@@ -74,7 +74,7 @@ impl Words {
     }
 
     /// # Safety
-    /// The caller is the owner. If the top changes, the stack owns the slots up to the new one.
+    /// The caller is the owner. If the top changes, it keeps the promise of `Stack::set_word`.
     #[inline(always)]
     pub(super) unsafe fn set(&self, index: usize, word: Word) {
         self.0[index].store(word.0, Release);

@@ -39,7 +39,7 @@ fn slots(slab: &HeldSlab) -> SlotGroup {
 
 /// A bit for each slot that holds a sample.
 fn occupied(slab: &HeldSlab) -> u64 {
-    low_bits(slab.class().slots().min(GROUP)) & !slots(slab).free()
+    low_bits(slab.class().slots().min(GROUP)) & !slots(slab).free_bits()
 }
 
 impl Shelves {
@@ -68,7 +68,7 @@ impl Shelves {
         let place = self.search(class).or_else(|| self.add(pool, class, limit))?;
         self.searched[class.index()] = place;
         let slab = self.slabs[place].as_ref()?;
-        let slot = ones(slots(slab).free()).next()?;
+        let slot = ones(slots(slab).free_bits()).next()?;
         let row = self.rows[place];
         self.samples[row][slot] = sample;
         // SAFETY: we hold the slab, whose first group stays committed since only its holder purges pages,
@@ -88,7 +88,7 @@ impl Shelves {
         let own = places.filter(|&place| usize::from(self.classes[place]) == class.index());
         for place in own.take(PROFILE_SEARCHED_SHELVES) {
             *searched = place;
-            if slots(self.slabs[place].as_ref()?).free() != 0 {
+            if slots(self.slabs[place].as_ref()?).free_bits() != 0 {
                 return Some(place);
             }
         }

@@ -45,20 +45,20 @@ impl Cell {
 
     /// Whether every slot is free.
     pub fn is_unused(&self) -> bool {
-        self.slots.free() & self.mask == self.mask
+        self.slots.free_bits() & self.mask == self.mask
     }
 
     /// Reserves the first free slot, and those of the rest that are in `more`. Also returns a bit
     /// for each live slot.
     #[inline(always)]
     pub fn take(&self, more: u64) -> Result<(Run, u64), Miss> {
-        if self.slots.free() & self.mask == 0 {
+        if self.slots.free_bits() & self.mask == 0 {
             return Err(Miss::Full);
         }
         if !self.claim() && !self.claim_soon() {
             return Err(Miss::Busy);
         }
-        let free = self.slots.free() & self.mask;
+        let free = self.slots.free_bits() & self.mask;
         let bits = free & more | free.isolate_lowest_one();
         // SAFETY: the flag gives us this cell's markers, and we have seen these free since.
         unsafe { self.slots.take(bits) };

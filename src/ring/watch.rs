@@ -95,7 +95,7 @@ impl Watch {
     pub fn free(slot: Slot) {
         let (start, watch) = (slot.slab(), Watch::release(slot.state()));
         // The ring may be gone, and the slab with a heap that wants to hear of this.
-        slot.report();
+        slot.free_and_report();
         if let Some(watch) = watch {
             watch.wake(watch.starts.partition_point(|&each| each < start));
         }

@@ -1,7 +1,7 @@
 //! Freeing many slots in one call.
 
 use super::free::free_adjacent;
-use super::markers::WORD;
+use super::markers::PER_STORE;
 use crate::class::Class;
 use crate::config::ROW;
 
@@ -15,7 +15,7 @@ pub unsafe fn free_many(mut slots: &[*mut u8], class: Class, free_one: impl Fn(*
     while let Some(first) = slots.first() {
         let (first, index) = (first.addr(), class.locate(first.addr()).1);
         // A short row brings the next to the start of a word of markers.
-        let (row, rest) = slots.split_at((ROW - index % WORD).min(slots.len()));
+        let (row, rest) = slots.split_at((ROW - index % PER_STORE).min(slots.len()));
         slots = rest;
         let adjacent = |row: &[*mut u8]| {
             let gaps =

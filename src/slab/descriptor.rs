@@ -52,7 +52,7 @@ pub struct Descriptor {
     /// Where the slab goes when it has free slots, or null in a ring. Only the holder writes it.
     pub(super) home: AtomicPtr<Home>,
     /// The layout of the large block that starts here, for C's calls and for checked mode. Only the
-    /// block's owner writes it.
+    /// thread that has the block writes it.
     pub block: AtomicU64,
 }
 
@@ -133,7 +133,7 @@ impl Descriptor {
     #[inline(always)]
     pub(super) unsafe fn of_slot(addr: usize, class: Class) -> &'static Descriptor {
         // loom's atomics make a descriptor longer than a line.
-        let offset = class.line_of_slab(addr) * (size_of::<Descriptor>() / LINE);
+        let offset = class.descriptor_offset(addr) * (size_of::<Descriptor>() / LINE);
         // SAFETY: the address lies in a segment, which starts with the descriptors of its slabs (rule 9).
         unsafe { &*pointer((addr & !(SEGMENT - 1)) + offset) }
     }

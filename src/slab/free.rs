@@ -8,7 +8,7 @@ use crate::class::Class;
 use crate::config::{SEGMENT, SLAB};
 use core::hint::cold_path;
 
-/// A live slot that its owner is about to free. It keeps its slab formatted until then (rule 5).
+/// A live slot that this thread is about to free. It keeps its slab formatted until then (rule 5).
 #[must_use]
 pub struct Slot {
     addr: usize,
@@ -48,12 +48,12 @@ impl Slot {
     #[inline(always)]
     pub fn mark(self) {
         // SAFETY: the slot is ours, and `self` is consumed.
-        unsafe { markers::free_adjacent(self.marker(), 1) }
+        unsafe { markers::set_adjacent(self.marker(), 1) }
     }
 
     /// Frees the slot, reports that, and leaves the slab without a keeper.
     #[inline(always)]
-    pub fn report(self) {
+    pub fn free_and_report(self) {
         // SAFETY: the slot is ours, and `self` is consumed.
         unsafe { report_and_free(self.slab(), self.marker(), 1, true) }
     }
@@ -85,7 +85,7 @@ pub(super) unsafe fn free_adjacent(
         let first = Slot::at(addr, class);
         let state = first.state().get();
         if !(state.wants_report() || state.is_hooked()) {
-            return markers::free_adjacent(first.marker(), count);
+            return markers::set_adjacent(first.marker(), count);
         }
         cold_path();
         if state.is_hooked() {
@@ -111,16 +111,16 @@ unsafe extern "C" fn report_and_free(
     let (before, home) = (descriptor.state.report(ends_keeping), descriptor.home());
     // SAFETY: the slots have kept their slab formatted. From here on we use it only if the report has
     // made us its holder (rule 3).
-    unsafe { markers::free_adjacent(first, count) };
+    unsafe { markers::set_adjacent(first, count) };
     let Some(home) = home else { return };
     if before.is_settled() {
         home.disturb();
     } else if before.is_parked() {
         // SAFETY: we cleared the flag (rule 1).
         let slab = unsafe { HeldSlab::at(slab) };
-        // Further frees into a queued slab are not reported. So they do not tick, but a thread that only
-        // frees must still do upkeep. In a class of a segment's size or more, every free into the last slab
-        // of a segment therefore reads the clock.
+        // Later frees into this slab will take the fast path, which never reads the clock. A thread that only
+        // frees would then never do upkeep. So if the home has at least a segment's worth of slabs, we make
+        // every free into a segment's last slab read the clock.
         let bytes = slab.class().slabs() * SLAB;
         if (slab.addr() + bytes).is_multiple_of(SEGMENT) && home.slabs() >= SEGMENT / bytes {
             slab.state().start_ticking();

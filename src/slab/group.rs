@@ -36,7 +36,7 @@ impl SlotGroup {
 
     /// A bit for each free slot.
     #[inline(always)]
-    pub fn free(self) -> u64 {
+    pub fn free_bits(self) -> u64 {
         markers::scan(self.markers)
     }
 
@@ -46,8 +46,11 @@ impl SlotGroup {
     /// The caller alone may clear these markers (rule 2). The slots' pages are committed (rule 4).
     #[inline(always)]
     pub unsafe fn take_all(self) -> bool {
-        let all = low_bits(GROUP);
-        (self.free() == all).then(|| markers::clear(self.markers, all)).is_some()
+        let is_all_free = self.free_bits() == low_bits(GROUP);
+        if is_all_free {
+            markers::clear(self.markers, low_bits(GROUP));
+        }
+        is_all_free
     }
 
     /// Reserves the slots with these bits. They then count as live to everybody else, and are the caller's.

@@ -156,20 +156,24 @@ impl HeldSlab {
     }
 }
 
-pub(super) fn popped(node: Option<&'static Descriptor>) -> Option<HeldSlab> {
-    // SAFETY: only `Home` calls this, with a node that it has popped, and that makes it the holder.
+/// # Safety
+/// The caller has just popped the node from a home's queue.
+pub(super) unsafe fn popped(node: Option<&'static Descriptor>) -> Option<HeldSlab> {
+    // SAFETY: popping the node has made the caller the holder (rule 1).
     node.map(|node| unsafe { HeldSlab::at(node.slab()) })
 }
 
 impl Home {
     /// Takes a changed slab, and not the latest to come if there is another.
     pub fn pop_changed(&self) -> Option<HeldSlab> {
-        popped(self.changed.pop())
+        // SAFETY: we have just popped the node.
+        unsafe { popped(self.changed.pop()) }
     }
 
     /// Takes a settled slab.
     pub fn pop_settled(&self) -> Option<HeldSlab> {
-        popped(self.settled.pop_any())
+        // SAFETY: we have just popped the node.
+        unsafe { popped(self.settled.pop_any()) }
     }
 
     /// Takes any slab.
@@ -180,6 +184,7 @@ impl Home {
     /// Takes any slab for another heap. Unlike [`Home::pop`] it never puts one back, which could leave a
     /// slab in a heap that upkeep has unlisted meanwhile.
     pub fn pop_for_adoption(&self) -> Option<HeldSlab> {
-        popped(self.changed.pop_any()).or_else(|| self.pop_settled())
+        // SAFETY: we have just popped the node.
+        unsafe { popped(self.changed.pop_any()) }.or_else(|| self.pop_settled())
     }
 }

@@ -5,13 +5,16 @@
 //! Such a free ignores the flags, since the slot stays reserved. They are the low bits, and this table
 //! describes every other free:
 //!
-//! | Flag       | Where the slab is   | What the next free does besides setting its marker      |
-//! |------------|---------------------|---------------------------------------------------------|
-//! | `OPEN`     | held, or queued     | clears the flag, so that the holder sees a change       |
-//! | `PARKED`   | nowhere: used up    | clears the flag, and so holds the slab; sends it home   |
-//! | `SETTLED`  | in a settled queue  | clears the flag, and tells the home to look there again |
-//! | `TICKS`    | anywhere            | reads the clock, and leaves the flag set                |
-//! | a [`Hook`] | in a ring           | whatever the ring needs                                 |
+//! | Flag        | Where the slab is   | What the next free does besides setting its marker      |
+//! |-------------|---------------------|---------------------------------------------------------|
+//! | `UNCHANGED` | held, or queued     | clears the flag, so that the holder sees a change       |
+//! | `PARKED`    | nowhere: used up    | clears the flag, and so holds the slab; sends it home   |
+//! | `SETTLED`   | in a settled queue  | clears the flag, and tells the home to look there again |
+//! | `TICKS`     | anywhere            | reads the clock, and leaves the flag set                |
+//! | a [`Hook`]  | in a ring           | whatever the ring needs                                 |
+//!
+//! The holder sets `UNCHANGED` before it looks at the markers. A slab whose flag a free has cleared since
+//! cannot be parked or settled until a holder sets the flag again.
 //!
 //! To clear one of the first three is to *report* the free. Only the holder sets them, and only a
 //! read-modify-write clears `PARKED`, so a slab never has two holders (rule 1). Parking is Release and
@@ -20,18 +23,18 @@
 
 use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Relaxed, Release};
 
-const OPEN: usize = 1;
+const UNCHANGED: usize = 1;
 const PARKED: usize = 2;
 const SETTLED: usize = 4;
 const TICKS: usize = 8;
-const WANTS_REPORT: usize = OPEN | PARKED | SETTLED;
+const WANTS_REPORT: usize = UNCHANGED | PARKED | SETTLED;
 /// All the flags.
 const FLAGS: usize = 63;
 /// Stands for every heap as the keeper. It is the sign bit, so one comparison finds either kind of keeper.
 pub(super) const ANY_KEEPER: usize = isize::MIN.cast_unsigned();
 
-/// The keeper that stands for the heap at this address. It never has the sign bit, and has no flag if the
-/// heap can be leased.
+/// The keeper that stands for the heap at this address. A heap that can be leased starts a slab, so its address
+/// leaves the flags clear. Where an address may have the sign bit, halving it clears that too.
 #[inline(always)]
 pub(super) fn keeper(heap: usize) -> usize {
     // These systems give a program no address with the sign bit.
@@ -63,6 +66,7 @@ impl Seen {
     /// Whether the heap at this address may put a freed slot on its stack.
     #[inline(always)]
     pub fn may_keep(self, heap: usize) -> bool {
+        // This leaves only flags if the heap is the keeper, and is negative if any heap may keep.
         (self.0 ^ keeper(heap)).cast_signed() <= FLAGS.cast_signed()
     }
 
@@ -72,7 +76,7 @@ impl Seen {
         self.0 & WANTS_REPORT != 0
     }
 
-    /// Whether nobody holds the slab.
+    /// Whether the slab is parked, which means that it has no holder and is in no queue.
     pub fn is_parked(self) -> bool {
         self.0 & PARKED != 0
     }
@@ -126,32 +130,32 @@ impl State {
 
     /// The holder names the keeper, or none by zero, and asks to hear of frees.
     pub(super) fn open(&self, keeper: usize) {
-        self.word.swap(keeper | OPEN, Relaxed);
+        self.word.swap(keeper | UNCHANGED, Relaxed);
     }
 
-    /// The holder sets `OPEN`. Returns whether it was clear, as it is after a reported free.
-    pub(super) fn reopen(&self) -> bool {
-        self.get().0 & OPEN == 0 && self.word.fetch_or(OPEN, Relaxed) & OPEN == 0
+    /// The holder sets `UNCHANGED`. Returns whether it was clear, as it is after a reported free.
+    pub(super) fn watch(&self) -> bool {
+        self.get().0 & UNCHANGED == 0 && self.word.fetch_or(UNCHANGED, Relaxed) & UNCHANGED == 0
     }
 
     /// The holder stops asking, so that the slab counts as changed.
     pub(super) fn mark_changed(&self) {
-        self.word.fetch_and(!(OPEN | SETTLED), Relaxed);
+        self.word.fetch_and(!(UNCHANGED | SETTLED), Relaxed);
     }
 
     /// The holder lets go, unless a free has been reported. Returns whether it let go.
     pub(super) fn park(&self) -> bool {
-        self.replace(OPEN, PARKED)
+        self.replace(UNCHANGED, PARKED)
     }
 
     /// Takes a parked slab, and asks to hear of frees. Returns whether the caller now holds the slab.
     pub(super) fn unpark(&self) -> bool {
-        self.replace(PARKED, OPEN)
+        self.replace(PARKED, UNCHANGED)
     }
 
     /// The holder has the next free tell the home, unless one has been reported already.
     pub(super) fn settle(&self) -> bool {
-        self.replace(OPEN, SETTLED)
+        self.replace(UNCHANGED, SETTLED)
     }
 
     fn replace(&self, old: usize, new: usize) -> bool {

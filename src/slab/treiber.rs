@@ -2,8 +2,8 @@
 //!
 //! As in Win32's SList, the top is one word: the id of a node, and a count of pops. A pop that has
 //! read the top and its link succeeds only if there has been no pop since, so the link is still
-//! right. It could be fooled only by stalling for an exact multiple of 2^30 pops or more. Nodes are never
-//! unmapped, so reading the link of one that has left does no harm.
+//! right. The count has at least 30 bits, and a pop is fooled only if that wraps round to the same value while it
+//! is stalled. Nodes are never unmapped, so reading the link of one that has left does no harm.
 //!
 //! A push is Release and reading the top for a pop is Acquire, which hands over the node's link and
 //! whatever the node stands for.
@@ -16,7 +16,7 @@ use core::marker::PhantomData;
 pub const ID_BITS: u32 = ADDRESS_BITS - SLAB.ilog2();
 const ID: u64 = (1 << ID_BITS) - 1;
 
-/// The id of the next node, or zero. Only the node's owner writes it.
+/// The id of the next node, or zero. Only the thread that pushes the node writes it.
 pub type Link = AtomicU64;
 
 /// A type that can be on a stack.
@@ -99,6 +99,13 @@ impl<T: Node> Queue<T> {
         self.turn.load(Acquire)
     }
 
+    /// The stack that is popped in this turn.
+    #[inline]
+    fn outbox(&self, turn: u32) -> &Stack<T> {
+        self.inbox(!turn)
+    }
+
+    /// The stack that is pushed to in this turn.
     #[inline]
     fn inbox(&self, turn: u32) -> &Stack<T> {
         &self.stacks[turn as usize % 2]
@@ -120,7 +127,7 @@ impl<T: Node> Queue<T> {
             if last.wrapping_sub(turn).cast_signed() < 0 {
                 return None;
             }
-            if let Some(node) = self.inbox(!turn).pop() {
+            if let Some(node) = self.outbox(turn).pop() {
                 return Some(node);
             }
             if turn != last && !self.inbox(turn).is_empty() {
@@ -133,6 +140,7 @@ impl<T: Node> Queue<T> {
 
     /// Takes a node.
     pub fn pop_any(&self) -> Option<&'static T> {
+        // This turn is so far ahead that it sets no limit.
         self.pop_until(self.turn().wrapping_add(u32::MAX / 4))
     }
 
@@ -158,7 +166,7 @@ impl<T: Node> Queue<T> {
         let turn = self.turn();
         match last.wrapping_sub(turn).cast_signed() {
             ..0 => false,
-            0 => !self.inbox(!turn).is_empty(),
+            0 => !self.outbox(turn).is_empty(),
             _ => !self.is_empty(),
         }
     }

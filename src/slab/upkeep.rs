@@ -106,7 +106,7 @@ impl Descriptor {
 impl HeldSlab {
     /// Asks to hear of frees. Returns whether there may have been a free or a sweep since the last call.
     pub fn has_changed(&self) -> bool {
-        self.state().reopen()
+        self.state().watch()
     }
 
     /// Joins its home's queue of settled slabs, unless a free has come since [`HeldSlab::has_changed`].
@@ -153,6 +153,7 @@ impl Home {
     /// Takes a slab that upkeep has to look at, but starts no turn of either queue after the given one.
     pub fn pop_for_upkeep(&self, [changed, settled]: [u32; 2]) -> Option<HeldSlab> {
         let disturbed = || self.settled.pop_until(self.disturbed_until.load(Relaxed).min(settled));
-        popped(self.changed.pop_until(changed).or_else(disturbed))
+        // SAFETY: we have just popped the node.
+        unsafe { popped(self.changed.pop_until(changed).or_else(disturbed)) }
     }
 }

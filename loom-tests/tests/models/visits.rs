@@ -11,6 +11,7 @@ use granule_loom_tests::sys::{bits::ones, os};
 use granule_loom_tests::types::Limit;
 use std::alloc::Layout;
 use std::ptr::{NonNull, with_exposed_provenance_mut};
+use std::sync::atomic::Ordering::Relaxed;
 
 fn layout(class: Class) -> Layout {
     Layout::from_size_align(class.size(), 1).unwrap()
@@ -68,7 +69,7 @@ impl Thread {
         // SAFETY: we hold the slab, and take only slots that are free and committed.
         let objects = unsafe {
             let slots = slab.slots(class, 0);
-            let bits = slots.free() & (committed(0) | committed(1));
+            let bits = slots.free_bits() & (committed(0) | committed(1));
             slots.take(bits);
             let slot = |index| with_exposed_provenance_mut(slots.base() + index * class.size());
             ones(bits).map(|it| Object::at(NonNull::new(slot(it)).unwrap(), class)).collect()
@@ -290,7 +291,7 @@ fn before_a_dense_refill(pool: &'static Pool) -> (Thread, [Object; 2]) {
     let objects = [thread.alloc(FOUR), thread.alloc(FOUR)];
     assert_eq!(thread.heap.reserved(FOUR), 0);
     // Only a dense refill sets this again.
-    thread.heap.stack(FOUR).ahead().set(0);
+    thread.heap.stack(FOUR).ahead().store(0, Relaxed);
     (thread, objects)
 }
 
@@ -299,7 +300,7 @@ fn a_dense_refill_against_frees() {
     with_pool(|pool| {
         let (thread, objects) = before_a_dense_refill(pool);
         let (_, third) = race(move || drop(objects), || thread.alloc(FOUR));
-        assert_ne!(thread.heap.stack(FOUR).ahead().get(), 0, "the refill was not dense");
+        assert_ne!(thread.heap.stack(FOUR).ahead().load(Relaxed), 0, "the refill was not dense");
         drop((third, thread.alloc(FOUR)));
         thread.exit();
     });

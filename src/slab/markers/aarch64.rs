@@ -1,7 +1,7 @@
 //! Marker operations for little-endian AArch64. Barriers supply the Acquire and the Release. No
 //! block here is `nomem` or `pure`, so the compiler keeps that order too.
 
-use super::{FREE, Group, Marker, WORD, portable};
+use super::{FREE, Group, Marker, PER_STORE, portable};
 use core::arch::asm;
 
 /// A bit for each free marker.
@@ -53,12 +53,12 @@ pub fn clear(group: &Group, bits: u64) {
 /// # Safety
 /// The markers are aligned as a word, and each is valid until it is set.
 #[inline(always)]
-pub unsafe fn free_word(markers: *const [Marker; WORD]) {
+pub unsafe fn free_word(markers: *const [Marker; PER_STORE]) {
     // SAFETY: an aligned store of a word is one access, which is never repeated.
     unsafe {
         asm!(
             "stlr {word}, [{markers}]",
-            markers = in(reg) markers, word = in(reg) u64::from_ne_bytes([FREE; WORD]),
+            markers = in(reg) markers, word = in(reg) u64::from_ne_bytes([FREE; PER_STORE]),
             options(nostack, preserves_flags),
         );
     }

@@ -1,8 +1,8 @@
 //! Markers: one byte per slot, whose top bit says that the slot is free.
 //!
 //! A free stores its marker with Release and a scan loads with Acquire, which hands over the slot's
-//! memory. Each marker has one writer at a time: the slot's owner sets it, the slab's holder clears
-//! it. So a wide store may cover only markers that are all the writer's own (rule 2).
+//! memory. Each marker has one writer at a time: the thread that frees the slot sets it, and the slab's
+//! holder clears it. So a wide store may cover only markers that are all the writer's own (rule 2).
 //!
 //! A processor may repeat a store that it makes in parts, if it is interrupted between them. Clearing
 //! twice does no harm, since the slots are not yet handed out. Setting twice would free a slot that
@@ -33,7 +33,7 @@ pub type Marker = AtomicU8;
 /// The markers that one scan covers.
 pub type Group = [Marker; GROUP];
 /// The markers that one aligned store of a word sets.
-pub const WORD: usize = ROW / 2;
+pub const PER_STORE: usize = ROW / 2;
 
 /// The slot is free.
 pub const FREE: u8 = 0x80;
@@ -50,12 +50,12 @@ fn free(marker: &Marker) {
 /// # Safety
 /// The caller gives up the `count` slots whose markers start at `first`.
 #[inline(always)]
-pub unsafe fn free_adjacent(first: *const Marker, count: usize) {
+pub unsafe fn set_adjacent(first: *const Marker, count: usize) {
     // SAFETY: each marker is valid until it is set, and a word's address has just been checked.
     unsafe {
-        if count == ROW && first.addr().is_multiple_of(WORD) {
+        if count == ROW && first.addr().is_multiple_of(PER_STORE) {
             free_word(first.cast());
-            free_word(first.add(WORD).cast());
+            free_word(first.add(PER_STORE).cast());
         } else {
             for i in 0..count {
                 free(&*first.add(i));
@@ -67,7 +67,8 @@ pub unsafe fn free_adjacent(first: *const Marker, count: usize) {
 /// Makes the first `slots` of `len` markers free, and the rest taken for good.
 ///
 /// # Safety
-/// The caller has sole access to the markers, which need not be initialised.
+/// The caller has sole access to the markers, which need not be initialised. `slots` is not zero, and `len`
+/// is that rounded up to whole groups.
 pub unsafe fn format(markers: *const Marker, slots: usize, len: usize) {
     // SAFETY: nobody else can see these writes, which stay within the `len` markers.
     unsafe {
@@ -111,7 +112,7 @@ mod tests {
                 assert_eq!(bytes(fast), bytes(plain));
                 assert_eq!(scan(fast), free & !taken);
 
-                let at = WORD * random.usize(..GROUP / WORD);
+                let at = PER_STORE * random.usize(..GROUP / PER_STORE);
                 // SAFETY: these words are aligned, and within their groups.
                 unsafe {
                     free_word(fast[at..].first_chunk().unwrap());

@@ -1,6 +1,6 @@
 //! Marker operations one byte at a time. These define what the vector paths must do.
 
-use super::{FREE, Group, Marker, TAKEN, WORD, free};
+use super::{FREE, Group, Marker, PER_STORE, TAKEN, free};
 use crate::sys::bits::ones;
 use crate::sys::sync::{Acquire, Relaxed};
 
@@ -22,8 +22,8 @@ pub fn clear(group: &Group, bits: u64) {
 /// # Safety
 /// The markers are aligned as a word, and each is valid until it is set.
 #[inline(always)]
-pub unsafe fn free_word(markers: *const [Marker; WORD]) {
-    for i in 0..WORD {
+pub unsafe fn free_word(markers: *const [Marker; PER_STORE]) {
+    for i in 0..PER_STORE {
         // SAFETY: this marker has not been set yet.
         free(unsafe { &*markers.cast::<Marker>().add(i) });
     }

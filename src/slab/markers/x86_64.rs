@@ -1,7 +1,7 @@
 //! Marker operations for x86-64, where every load is Acquire and every store Release. No block
 //! here is `nomem` or `pure`, so the compiler keeps that order too.
 
-use super::{FREE, Group, Marker, WORD, portable};
+use super::{FREE, Group, Marker, PER_STORE, portable};
 use core::arch::asm;
 use core::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_setzero_si128};
 use std::arch::is_x86_feature_detected;
@@ -69,11 +69,11 @@ fn clear_some(group: &Group, bits: u64) {
 /// # Safety
 /// The markers are aligned as a word, and each is valid until it is set.
 #[inline(always)]
-pub unsafe fn free_word(markers: *const [Marker; WORD]) {
+pub unsafe fn free_word(markers: *const [Marker; PER_STORE]) {
     // SAFETY: an aligned store of a word is one access, which is never repeated.
     unsafe {
         asm!(
-            "mov [{}], {}", in(reg) markers, in(reg) u64::from_ne_bytes([FREE; WORD]),
+            "mov [{}], {}", in(reg) markers, in(reg) u64::from_ne_bytes([FREE; PER_STORE]),
             options(nostack, preserves_flags),
         );
     }
