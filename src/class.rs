@@ -16,12 +16,13 @@ pub struct Class(u8);
 /// A table that has `$entry` for each `$index` below `$len`. It is a constant rather than a static so that
 /// other crates fold a known layout without LTO.
 macro_rules! table {
-    ([$type:ty; $len:expr], |$index:ident| $entry:expr) => {
+    ($len:expr, |$index:ident| $entry:expr) => {
         const {
             &{
-                let (mut table, mut $index) = ([0; $len], 0);
+                let mut $index = 0;
+                let mut table = [$entry; $len];
                 while $index < $len {
-                    table[$index] = $entry as $type;
+                    table[$index] = $entry;
                     $index += 1;
                 }
                 table
@@ -33,7 +34,7 @@ macro_rules! table {
 /// Looks up one figure of a class, in a table that is worked out from each class's index.
 macro_rules! figure {
     ($class:expr, |$index:ident| $figure:expr) => {
-        table!([u32; CLASSES], |$index| $figure)[$class.index()] as usize
+        table!(CLASSES, |$index| $figure as u32)[$class.index()] as usize
     };
 }
 
@@ -103,7 +104,7 @@ impl Class {
             core::hint::cold_path();
             return None;
         }
-        Some(Class(table!([u8; MEDIUM_MAX / 8], |eighth| index_of(8 * eighth))[last / 8]))
+        Some(Class(table!(MEDIUM_MAX / 8, |eighth| index_of(8 * eighth) as u8)[last / 8]))
     }
 
     /// The class with this index.
@@ -182,15 +183,10 @@ impl Class {
         figure!(self, |it| slots_within(STACK_BYTES / 4, it, [2 * GROUP, GROUP]))
     }
 
-    #[inline(always)]
-    fn skipped(self) -> usize {
-        figure!(self, |it| skipped_at(it))
-    }
-
     /// Where a slot starts in its slab.
     #[inline(always)]
     pub fn offset_of(self, slot: usize) -> usize {
-        (self.skipped() + slot) * self.size()
+        (figure!(self, |it| skipped_at(it)) + slot) * self.size()
     }
 
     /// Where in its segment the slab that contains `addr` has its descriptor, which takes a [`LINE`].
@@ -205,10 +201,17 @@ impl Class {
     pub fn locate(self, addr: usize) -> (usize, usize) {
         // A slab is aligned to its size.
         let offset = addr & (if self.is_small() { SLAB } else { self.slabs() * SLAB } - 1);
-        // This divides every multiple of the size in a slab exactly, and the product fits in 32 bits.
-        let reciprocal = figure!(self, |it| (WIDE_SLABS * SLAB).div_ceil(size_at(it)));
-        let place = (offset as u32 * reciprocal as u32) as usize / (WIDE_SLABS * SLAB);
-        (addr - offset, place.wrapping_sub(self.skipped()))
+        // A multiplication and a shift divide every multiple of the size in a slab exactly, within 32 bits.
+        // The two figures share a table, which saves a free two instructions.
+        const SHIFT: u32 = (WIDE_SLABS * SLAB).ilog2();
+        let [factor, skipped] = table!(CLASSES, |it| [
+            (1_u32 << SHIFT).div_ceil(size_at(it) as u32),
+            skipped_at(it) as u32
+        ])[self.index()];
+        (
+            addr - offset,
+            (((offset as u32 * factor) >> SHIFT) as usize).wrapping_sub(skipped as usize),
+        )
     }
 }
 

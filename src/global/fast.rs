@@ -38,7 +38,7 @@ pub fn alloc(layout: Layout, limit: Limit) -> Option<NonNull<u8>> {
             stack.set_word(word);
             return slow::refill_and_alloc(layout, limit);
         }
-        prefetch::for_write(slot, stack.ahead().load(Relaxed) as usize);
+        prefetch::for_write(slot, stack.ahead().get() as usize);
         // The compiler drops a caller's test for null only after pointer arithmetic. No slot starts its
         // segment, so the byte before it lies in the same segment, which counts as one allocation.
         Some(checked::hand_out(NonNull::new_unchecked(pointer::<u8>(slot - 1).add(1)), layout))

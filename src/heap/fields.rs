@@ -48,8 +48,8 @@ pub struct Heap {
 
 const _: () = assert!(size_of::<Heap>() <= SLAB);
 
-// SAFETY: only the owner uses `meter`, `donor`, and the cells in `sweeps` and `blocks`. Only the visitor uses
-// `asked_at` and `ticket`. `next` and `number` do not change once the heap is published. The rest is atomic, or
+// SAFETY: only the owner uses `meter`, `donor`, and the cells in `heads`, `sweeps` and `blocks`. Only the visitor
+// uses `asked_at` and `ticket`. `next` and `number` do not change once the heap is published. The rest is atomic, or
 // is the exit watch, whose methods say who may call them.
 unsafe impl Sync for Heap {}
 

@@ -96,9 +96,11 @@ impl Entered<'_> {
         if len == 0 {
             return None;
         }
-        stack.ahead().store(0, Relaxed);
-        // SAFETY: these entries have just been filled, and the stack has been laid.
-        unsafe { self.open_stack(class, len, SPILLS) };
+        // SAFETY: we are the owner. These entries have just been filled, and the stack has been laid.
+        unsafe {
+            stack.ahead().set(0);
+            self.open_stack(class, len, SPILLS);
+        }
         Some(is_zero)
     }
 
@@ -135,7 +137,7 @@ impl Entered<'_> {
                 }
             }
             // The slots to come are likely to be free too, and in the cache of the thread that freed them.
-            stack.ahead().store(PREFETCH_BYTES as u16, Relaxed);
+            stack.ahead().set(PREFETCH_BYTES as u16);
             // A small slab starts with its markers, so these are the next refill's.
             prefetch::for_write(addr, next * GROUP);
             prefetch::for_write(addr, (next + 1) * GROUP);

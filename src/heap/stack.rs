@@ -14,7 +14,7 @@
 use super::word::{Word, Words};
 use crate::class::{CLASSES, Class, STACK_ROOM};
 use crate::slab;
-use crate::sys::sync::{Array, AtomicU32, AtomicUsize, Relaxed, hint};
+use crate::sys::sync::{Array, AtomicU32, AtomicUsize, Cell, Relaxed};
 use core::ops::Range;
 
 /// What the fast paths read of each stack, besides its entries.
@@ -23,7 +23,7 @@ use core::ops::Range;
 pub struct Heads {
     pub(super) words: Words,
     ceilings: Array<AtomicU32, CLASSES>,
-    ahead: Array<hint::AtomicU16, CLASSES>,
+    ahead: Array<Cell<u16>, CLASSES>,
 }
 
 /// The entries of all the stacks. The first is committed with the heap.
@@ -81,8 +81,11 @@ impl<'a> Stack<'a> {
 
     /// How far past each slot that it pops the owner prefetches. Zero asks for the slot itself, which
     /// saves a branch.
+    ///
+    /// # Safety
+    /// The caller is the owner.
     #[inline(always)]
-    pub fn ahead(self) -> &'a hint::AtomicU16 {
+    pub unsafe fn ahead(self) -> &'a Cell<u16> {
         &self.heads.ahead[self.class.index()]
     }
 

@@ -9,9 +9,7 @@ pub use shim::{Arc, Cell, light_fence};
 
 /// Atomics for statistics and hints. Safety never rests on their values, so loom need not explore them.
 pub mod hint {
-    pub use super::shim::hint::{
-        AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize,
-    };
+    pub use super::shim::hint::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 }
 
 #[cfg(not(loom))]

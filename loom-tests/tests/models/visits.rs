@@ -11,7 +11,6 @@ use granule_loom_tests::sys::{bits::ones, os};
 use granule_loom_tests::types::Limit;
 use std::alloc::Layout;
 use std::ptr::{NonNull, with_exposed_provenance_mut};
-use std::sync::atomic::Ordering::Relaxed;
 
 fn layout(class: Class) -> Layout {
     Layout::from_size_align(class.size(), 1).unwrap()
@@ -55,6 +54,11 @@ impl Thread {
             .for_each(|object| thread.free(object, class));
         assert_eq!(thread.heap.reserved(class), 2);
         thread
+    }
+
+    fn ahead(self, class: Class) -> &'static loom::cell::Cell<u16> {
+        // SAFETY: the lease is ours.
+        unsafe { self.heap.stack(class).ahead() }
     }
 
     fn ask(self) {
@@ -291,7 +295,7 @@ fn before_a_dense_refill(pool: &'static Pool) -> (Thread, [Object; 2]) {
     let objects = [thread.alloc(FOUR), thread.alloc(FOUR)];
     assert_eq!(thread.heap.reserved(FOUR), 0);
     // Only a dense refill sets this again.
-    thread.heap.stack(FOUR).ahead().store(0, Relaxed);
+    thread.ahead(FOUR).set(0);
     (thread, objects)
 }
 
@@ -300,7 +304,7 @@ fn a_dense_refill_against_frees() {
     with_pool(|pool| {
         let (thread, objects) = before_a_dense_refill(pool);
         let (_, third) = race(move || drop(objects), || thread.alloc(FOUR));
-        assert_ne!(thread.heap.stack(FOUR).ahead().load(Relaxed), 0, "the refill was not dense");
+        assert_ne!(thread.ahead(FOUR).get(), 0, "the refill was not dense");
         drop((third, thread.alloc(FOUR)));
         thread.exit();
     });

@@ -92,7 +92,6 @@ atomic!(AtomicBool, bool);
 atomic!(AtomicI64, i64);
 atomic!(AtomicPtr<T>, *mut T);
 atomic!(AtomicU8, u8, fetch_and, fetch_or);
-atomic!(AtomicU16, u16);
 atomic!(AtomicU32, u32, fetch_add, fetch_sub, fetch_and, fetch_or, fetch_max);
 atomic!(AtomicU64, u64, fetch_add, fetch_and, fetch_or, fetch_max);
 atomic!(AtomicUsize, usize, fetch_add, fetch_sub, fetch_and, fetch_or, fetch_max);
