@@ -40,19 +40,19 @@ pub fn restart(meter: Meter, word: usize, size: usize) -> bool {
         bytes
     };
     let place_point = |word: usize, bytes: i64| {
-        meter.set_level(word, (TICK_BYTES - bytes).max(0));
-        notes.sample_after[word].set((bytes - TICK_BYTES).max(0));
+        meter.set_level(word, meter.level(word).max(TICK_BYTES - bytes));
+        notes.sample_at[word].set(meter.level(word) + bytes);
     };
     if notes.sample_mean.replace(mean) != mean && mean != 0 {
         let place = core::ptr::from_ref(notes).addr() as u64;
         notes.sample_seed.set(fastrand::Rng::with_seed(place).u64(..) ^ os::now_us());
         (0..WORDS).for_each(|word| place_point(word, draw()));
     }
+    meter.restart(word, size);
     if mean == 0 {
-        meter.restart(word, size);
         return false;
     }
-    let left = TICK_BYTES - meter.level(word) + notes.sample_after[word].get() - size as i64;
+    let left = notes.sample_at[word].get() - meter.level(word) - size as i64;
     place_point(word, if left < 0 { draw() } else { left });
     left < 0
 }

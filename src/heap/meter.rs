@@ -22,9 +22,10 @@ pub struct Notes {
     /// The mean bytes between the profiler's samples, as of the last tick, or zero if it takes none.
     #[cfg(feature = "profile")]
     pub sample_mean: Cell<usize>,
-    /// For each word, how many bytes after it has reached [`TICK_BYTES`] the next sample is due.
+    /// For each word, the level past which the next sample is due. While there are samples, it is
+    /// never below [`TICK_BYTES`].
     #[cfg(feature = "profile")]
-    pub sample_after: crate::sys::sync::Array<Cell<i64>, WORDS>,
+    pub sample_at: crate::sys::sync::Array<Cell<i64>, WORDS>,
     /// The state of the random numbers that choose those.
     #[cfg(feature = "profile")]
     pub sample_seed: Cell<u64>,
@@ -76,9 +77,11 @@ impl Meter<'_> {
         self.notes.base.set(self.notes.base.get().wrapping_add(bytes as u64));
     }
 
-    /// Changes a word's level, and leaves the total as it is.
+    /// Changes a word's level. It leaves the total as it is, and the distance to the word's next sample.
     pub fn set_level(self, word: usize, level: i64) {
         let old = self.words.get(word);
+        #[cfg(feature = "profile")]
+        self.notes.sample_at[word].update(|at| at.wrapping_add(level - old.level()));
         self.notes.base.set(self.notes.base.get().wrapping_add_signed(old.level() - level));
         // SAFETY: only the owner has a meter, and the top stays as it is.
         unsafe { self.words.set(word, Word::new(level, old.top())) }
