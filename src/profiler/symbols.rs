@@ -45,7 +45,7 @@ pub const ENTRY_POINTS: &str = concat!(
     "(granule_|__libc_)?(malloc|calloc|realloc|reallocarray|aligned_alloc|memalign|posix_memalign)",
     "|operator new.*|(.*::)?__rust_(alloc|alloc_zeroed|realloc)|alloc::(alloc|raw_vec)::.*",
     "|(finish_grow|grow_one|do_reserve_and_handle|try_allocate_in)(<.*)?",
-    "|(.*::)?(alloc_slowly|alloc_bigger|alloc_block|refill_and_alloc|resize_block|take_sample)",
+    "|(.*::)?(alloc_slowly|alloc_block|refill_and_alloc|resize_block|take_sample)",
     "(<.*)?",
 );
 
