@@ -4,12 +4,13 @@ use std::alloc::{self, Layout};
 use std::{hint, iter};
 
 use crate::chain::MIB;
-use crate::harness::at_most;
+use crate::harness::{at_most, page_size};
 
 cases! {
     starts_are_spread_over_cache_lines,
     a_series_with_pages_to_spare_is_spread_over_them,
     spread_starts_keep_their_alignment,
+    a_block_that_grows_by_a_page_commits_that_page,
     #[cfg(unix)]
     trim_unmaps_free_segments,
 }
@@ -96,6 +97,16 @@ fn a_series_with_pages_to_spare_is_spread_over_them() {
     at_most("of 256, starts on one page", on_page.into_iter().max().unwrap().into(), 64.0);
     for size in [MIB / 8, MIB / 16 + 1, MIB, 80_000] {
         blocks.resize(size);
+    }
+}
+
+/// Most of these steps stay within the block's last slab, which is committed only as far as it is used.
+fn a_block_that_grows_by_a_page_commits_that_page() {
+    let (mut blocks, page) = (Blocks::new(1, MIB / 8 + 1, 8), page_size());
+    for _ in 0..20 {
+        let before = granule::stats().committed_bytes;
+        blocks.resize(blocks.1.size() + page);
+        assert!(granule::stats().committed_bytes >= before + page, "{:?}", blocks.1);
     }
 }
 

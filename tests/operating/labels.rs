@@ -11,6 +11,7 @@ use crate::pprof::{Profile, Top, has_go};
 cases! {
     a_count_follows_every_size_whoever_frees_it,
     counts_stay_exact_as_samples_come_and_go,
+    sampling_starts_at_once_in_a_busy_thread,
     scopes_nest_and_survive_a_panic,
     a_label_follows_its_task_across_threads,
     an_estimate_is_close,
@@ -62,6 +63,18 @@ fn counts_stay_exact_as_samples_come_and_go() {
         let asked = random.usize(..labels.len());
         let expected: usize = held[asked].iter().map(Vec::capacity).sum();
         assert_eq!(labels[asked].allocated_bytes(), expected);
+    }
+}
+
+/// A thread that loops over a big buffer seldom leaves the fast path, and must still notice the start.
+fn sampling_starts_at_once_in_a_busy_thread() {
+    let label = Label::new("busy");
+    for size in [4 * KIB, 48 * KIB, MIB].repeat(3) {
+        profile::stop();
+        (0..20_000).for_each(|_| drop(buffer(size)));
+        profile::start(1);
+        let _kept = label.scope(|| buffer(size));
+        assert_eq!(label.allocated_bytes(), size);
     }
 }
 
